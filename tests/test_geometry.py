@@ -10,9 +10,11 @@ from scipy.spatial.transform import Rotation
 
 from napari_dlbr import Grid, Transform, Volume
 from napari_dlbr.bridges.devices import CPU
+from napari_dlbr.bridges.filters import along_axes, along_bands, bands, regrid_matrices
 from napari_dlbr.bridges.image import Image
 from napari_dlbr.bridges.jacobian import cell_determinants
 from napari_dlbr.bridges.sampling import look_up, sample
+from napari_dlbr.bridges.splines import look_up_cubic
 from napari_dlbr.core.grid import apply_affine, make_affine
 from napari_dlbr.core.shapes import smooth_noise
 from napari_dlbr.core.transform import Field
@@ -129,6 +131,27 @@ def test_resampling_agrees_with_scipy_at_the_mapped_points(seed, how):
     inner = ((index > 1) & (index < np.subtract(source.shape, 2))).all(axis=-1)
     expected = map_coordinates(volume.data[1], index[inner].T, order=how[1], mode="reflect")
     assert (np.abs(moved.data[1][inner] - expected) > 1e-3).mean() < 2e-3
+
+
+@given(seeds)
+def test_cubic_samples_agree_with_scipy_up_to_the_border_of_any_shape(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.random((rng.integers(1, 5), *rng.choice([1, 2, 3, 9, 45], 3)), np.float32)
+    last = np.subtract(values.shape[1:], 1)[:, None]
+    index = (rng.uniform(-0.2, 1.2, (3, 200)) * last).astype(np.float32)
+    found = look_up_cubic(torch.from_numpy(values), torch.from_numpy(index))
+    expected = [map_coordinates(v, index.clip(0, last), order=3, mode="reflect") for v in values]
+    assert np.abs(found.numpy() - expected).max() < 1e-3
+
+
+@given(seeds)
+def test_bands_give_what_the_whole_matrices_give(seed):
+    rng = np.random.default_rng(seed)
+    source = Grid(rng.integers(1, 80, 3), rng.uniform(1, 3, 3))
+    matrices = regrid_matrices(source, source.resized(rng.integers(1, 80, 3)), CPU, 2.5)
+    values = torch.from_numpy(rng.random((2, *source.shape), np.float32))
+    found = along_bands(values, list(map(bands, matrices)))
+    assert torch.allclose(found, along_axes(values, matrices), atol=1e-5)
 
 
 @given(seeds)

@@ -11,6 +11,11 @@ from torch import Tensor
 from napari_dlbr.bridges.sampling import as_tensor
 from napari_dlbr.core.grid import Grid
 
+_BAND_ROWS = 32
+
+Band = tuple[slice, slice, Tensor]
+"""Some rows of a matrix, the columns in which they are not zero, and that block."""
+
 
 def along_axes(values: Tensor, matrices: Sequence[Tensor]) -> Tensor:
     """Multiply the last three axes of `values` by one (new, old) matrix each."""
@@ -25,6 +30,28 @@ def along_axes(values: Tensor, matrices: Sequence[Tensor]) -> Tensor:
     # The in-plane products cost most, so they get the fewer planes.
     grows = along_z.shape[0] > along_z.shape[1]
     return across(in_plane(values)) if grows else in_plane(across(values))
+
+
+def bands(matrix: Tensor, rows: int = _BAND_ROWS) -> list[Band]:
+    """A matrix whose entries lie near its diagonal, cut into blocks of so many rows."""
+    used, pieces = (matrix != 0).cpu().numpy(), []
+    for start in range(0, len(matrix), rows):
+        first, last = np.flatnonzero(used[start : start + rows].any(axis=0))[[0, -1]].tolist()
+        block = slice(start, min(start + rows, len(matrix))), slice(first, last + 1)
+        pieces.append((*block, matrix[block].contiguous()))
+    return pieces
+
+
+def along_bands(values: Tensor, axes: Sequence[Sequence[Band]]) -> Tensor:
+    """`along_axes` for (c, z, y, x) with long axes, skipping the zeros. It gives no gradient."""
+    for pieces in axes:
+        # Each axis in turn is the first, and comes out as the last.
+        result = values.new_empty((len(values), *values.shape[2:], pieces[-1][0].stop))
+        for old, new in zip(values.flatten(2), result.flatten(1, 2), strict=True):
+            for rows, columns, block in pieces:
+                torch.mm(old[columns].T, block.T, out=new[:, rows])
+        values = result
+    return values
 
 
 def linear_weights(positions: np.ndarray, size: int) -> np.ndarray:

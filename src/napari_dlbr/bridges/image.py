@@ -7,7 +7,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from napari_dlbr.bridges.filters import along_axes, regrid_matrices
+from napari_dlbr.bridges.filters import along_bands, bands, regrid_matrices
 from napari_dlbr.bridges.sampling import as_tensor, indices, look_up, map_points, within
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.transform import Field
@@ -43,14 +43,18 @@ class Image:
     def regridded(self, grid: Grid, sigma: ArrayLike = 0.0) -> "Image":
         """On another grid with the same axes, after a blur of `sigma` µm."""
         matrices = regrid_matrices(self.grid, grid, self.device, sigma)
-        return Image(along_axes(self.values, matrices), grid)
+        return Image(along_bands(self.values, list(map(bands, matrices))), grid)
 
     def at(self, points: Tensor, matrix: np.ndarray | None = None) -> tuple[Tensor, Tensor]:
-        """Values at (..., 3) points in µm, sent through `matrix` first; and which are inside."""
+        """Values at (..., 3) points in µm, sent through `matrix` first; and which are inside.
+
+        A stack of matrices, (n, 4, 4), gives n sets of values.
+        """
         to_index = np.linalg.inv(self.grid.matrix)
-        rows = as_tensor((to_index if matrix is None else to_index @ matrix)[:3], self.device)
+        maps = to_index if matrix is None else to_index @ matrix
+        rows = as_tensor(np.moveaxis(maps, -2, 0)[:3], self.device).view(-1, 4)
         flat = (rows[:, :3] @ points.reshape(-1, 3).T).add_(rows[:, 3:])
-        index = flat.view(3, *points.shape[:-1])
+        index = flat.view(3, *maps.shape[:-2], *points.shape[:-1])
         return look_up(self.values, index), within(index, self.grid.shape)
 
     def pulled(self, grid: Grid, affine: np.ndarray) -> "Image":

@@ -12,7 +12,10 @@ from napari_dlbr.core.grid import make_affine
 
 def as_tensor(array: np.ndarray | Sequence[float], device: torch.device) -> Tensor:
     """A float32 copy of any array, whatever its type, byte order and strides."""
-    return torch.from_numpy(np.array(array, dtype=np.float32, order="C")).to(device)
+    array = np.asarray(array)
+    # torch widens small integers several times as fast as NumPy, and a GPU is sent fewer bytes.
+    kind = array.dtype if array.dtype in (np.uint8, np.uint16) else np.float32
+    return torch.from_numpy(np.array(array, kind, order="C")).to(device).float()
 
 
 def map_points(matrix: np.ndarray, points: Tensor) -> Tensor:

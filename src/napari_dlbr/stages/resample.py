@@ -1,18 +1,18 @@
 """Pull every channel of a raw stack through a map, interpolating once."""
 
-from functools import lru_cache, partial
+from functools import partial
 from itertools import product
 from typing import Literal
 
 import numpy as np
 import torch
-from scipy.ndimage import spline_filter1d
 from torch import Tensor
 
 from napari_dlbr.bridges.devices import CPU
-from napari_dlbr.bridges.filters import along_axes, regrid_matrices
+from napari_dlbr.bridges.filters import Band, along_axes, bands, regrid_matrices
 from napari_dlbr.bridges.image import Image, grid_points
 from napari_dlbr.bridges.sampling import as_tensor, look_up, map_points, within
+from napari_dlbr.bridges.splines import REACH, look_up_cubic
 from napari_dlbr.bridges.threads import in_parallel
 from napari_dlbr.core.errors import WrongCall
 from napari_dlbr.core.grid import Grid
@@ -24,12 +24,9 @@ Interpolation = Literal["nearest", "linear", "cubic"]
 
 # A tile's coordinates and its part of the stack fit a CPU's cache; a GPU wants fewer launches.
 _TILES = {"cpu": (24, 80, 80), "cuda": (32, 256, 256)}
-# A cubic spline's prefilter decays by 0.27 a voxel, so this far out it is below 16 bits.
-_MARGINS = {"nearest": 1, "linear": 1, "cubic": 10}
+_MARGINS = {"nearest": 1, "linear": 1, "cubic": REACH}
 _MOST_INVERSE_NODES = 1_500_000
 _WIDEST_STEP_VOX = 3
-
-_Cut = tuple[slice, slice, Tensor]
 
 
 def output_grid(grid: Grid, voxel_size: tuple[float, ...] | None) -> Grid:
@@ -89,10 +86,10 @@ def resample(
     nodes = map_points(np.linalg.inv(volume.grid.matrix), positions.values.movedim(0, -1))
     nodes = nodes.movedim(-1, 0).contiguous()
     matrices = regrid_matrices(positions.grid, grid, device)
-    axes = map(_cut, matrices, _tile_shape(nodes, np.divide(grid.spacing, positions.grid.spacing)))
+    axes = map(bands, matrices, _tile_shape(nodes, np.divide(grid.spacing, positions.grid.spacing)))
     result = np.zeros((len(volume.data), *grid.shape), volume.data.dtype.newbyteorder("="))
 
-    def fill(tile: tuple[_Cut, ...]) -> None:
+    def fill(tile: tuple[Band, ...]) -> None:
         where, node_ranges, weights = zip(*tile, strict=True)
         sampled = _sample_tile(volume.data, nodes[:, *node_ranges], weights, interpolation)
         if sampled is not None:
@@ -116,17 +113,6 @@ def _tile_shape(nodes: Tensor, voxel_in_nodes: np.ndarray) -> list[int]:
 def _affine_lattice(grid: Grid) -> Grid:
     """Eight nodes would hold an affine, but a tile's nodes also bound its part of the stack."""
     return grid.respaced(np.maximum(grid.extent / 64, grid.spacing), margin=2)
-
-
-def _cut(matrix: Tensor, size: int) -> list[_Cut]:
-    """Split an axis: each piece's voxels, the nodes that they depend on, and the weights."""
-    pieces = []
-    for start in range(0, len(matrix), size):
-        rows = matrix[start : start + size]
-        used = rows.any(dim=0).nonzero()[:, 0].tolist()
-        nodes = slice(used[0], used[-1] + 1)
-        pieces.append((slice(start, start + size), nodes, rows[:, nodes].contiguous()))
-    return pieces
 
 
 def _sample_tile(
@@ -153,34 +139,11 @@ def _sample_tile(
         nearest = index.round_().long().cpu().numpy()
         values = part[:, *map(np.clip, nearest, (0, 0, 0), stop - start - 1)]
     else:
-        sampler = look_up if interpolation == "linear" else _sample_cubic
+        sampler = look_up if interpolation == "linear" else look_up_cubic
         values = _for_type(sampler(as_tensor(part, nodes.device), index), data.dtype)
     if at_edge:
         np.copyto(values, values.dtype.type(0), where=~inside)
     return values, inside
-
-
-def _sample_cubic(values: Tensor, index: Tensor) -> Tensor:
-    """Cubic B-spline interpolation, from eight trilinear samples of the spline's coefficients."""
-    coefficients = along_axes(values, [_prefilter(n, values.device) for n in values.shape[1:]])
-    base = index.floor()
-    t = index - base
-    cube = t**3 / 6
-    second = 3 * cube - t * t + 2 / 3
-    lower = (1 - t) ** 3 / 6 + second
-    weights = (lower, 1 - lower)
-    places = (base - 1 + second / lower, base + 1 + cube / weights[1])
-    total = values.new_zeros((len(values), *index.shape[1:]))
-    for z, y, x in np.ndindex(2, 2, 2):
-        at = torch.stack([places[z][0], places[y][1], places[x][2]])
-        total.addcmul_(look_up(coefficients, at), weights[z][0] * weights[y][1] * weights[x][2])
-    return total
-
-
-@lru_cache(maxsize=256)
-def _prefilter(size: int, device: torch.device) -> Tensor:
-    matrix = spline_filter1d(np.eye(size), axis=0, mode="reflect")
-    return as_tensor(matrix * (np.abs(matrix) > 1e-9), device)
 
 
 def _for_type(samples: Tensor, dtype: np.dtype) -> np.ndarray:
