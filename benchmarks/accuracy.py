@@ -64,7 +64,7 @@ def tiers(args: Namespace) -> None:
 
 
 def network(args: Namespace) -> None:
-    """The default, and its refinement alone with further steps for the network's time.
+    """The default; its refinement alone; and that with no early stop, which takes longer.
 
     The network has seen Larvalign, and neither of the real brains that serve as templates here.
     """
@@ -75,9 +75,7 @@ def network(args: Namespace) -> None:
         "Mouse": dlbr.load_template(args.data / "mouse-mri" / "brain1_image.nii.gz"),
     }
     weights = dlbr.load_weights(shipped_weights("default"))
-    longer = [
-        replace(r, steps=r.steps + more) for r, more in zip(SCHEDULE, (16, 16, 0), strict=True)
-    ]
+    longer = [replace(each, settled_nodes=0) for each in SCHEDULE]
 
     def trial(template: dlbr.Template, seed: int, damage: str | None) -> list[float]:
         target = prepare_target(template, pick_device(args.device))
@@ -89,6 +87,7 @@ def network(args: Namespace) -> None:
         found = []
         for work in (
             lambda: default_field(start, target, weights, True, silent),
+            lambda: default_field(start, target, None, True, silent),
             lambda: refine(target, start.reduced, start.affine, schedule=longer).to_field(),
         ):
             begun, field = perf_counter(), work()
@@ -98,12 +97,12 @@ def network(args: Namespace) -> None:
 
     def rows() -> Iterator[list[object]]:
         for (name, template), damage in product(templates.items(), (None, "bent")):
-            trials = np.array([trial(template, seed, damage) for seed in range(300, 306)])
-            errors, times = trials[:, ::2].mean(axis=0), np.median(trials[:, 1::2], axis=0)
-            yield [name + ", bent" * bool(damage), *errors, *times]
+            trials = np.array([trial(template, seed, damage) for seed in range(300, 312)])
+            errors, times = trials[:, ::2].mean(axis=0), trials[:, 1::2].mean(axis=0)
+            cells = (f"{e:.3g} µm, {t:.2f} s" for e, t in zip(errors, times, strict=True))
+            yield [name + ", bent" * bool(damage), *cells]
 
-    header = ["Six specimens of", "With the network, µm", "Without, µm", "With, s", "Without, s"]
-    print_table(header, rows())
+    print_table(["Mean of twelve", "With the network", "Without", "Without, every step"], rows())
 
 
 def poses(args: Namespace) -> None:

@@ -14,9 +14,10 @@ from napari_dlbr.bridges.image import Image
 from napari_dlbr.bridges.jacobian import cell_determinants
 from napari_dlbr.core.shapes import paint_ellipsoid
 from napari_dlbr.io.weights import save_weights, shipped_weights
-from napari_dlbr.stages.deform.refine import Round, refine
+from napari_dlbr.stages.deform.refine import SCHEDULE, Round, refine
 from napari_dlbr.stages.target import prepare_target
 from napari_dlbr.workflows import register as workflow
+from napari_dlbr.workflows.prealign import prealign
 
 
 def kinds(result):
@@ -85,6 +86,24 @@ def test_the_refinement_leaves_no_fold_of_its_start(specimen, template):
     reduced, affine = target.reduce(specimen.volume), specimen.truth.affine
     field = refine(target, reduced, affine, start, schedule=[Round(2, 1, 1.0)])
     assert cell_determinants(start)[0].min() < 0 < cell_determinants(field)[0].min()
+
+
+def test_the_refinement_stops_when_it_has_settled_and_not_before(make, template):
+    def coarse_round(specimen, **limits):
+        target, heard = prepare_target(template, CPU), []
+        start = prealign(specimen.volume, target, Settings(), "pose")
+        schedule = [replace(SCHEDULE[0], **limits)]
+        field = refine(
+            target, start.reduced, start.affine, None, lambda *_: heard.append(1), schedule=schedule
+        )
+        transform = replace(specimen.truth, affine=start.affine, field=field.to_field())
+        return specimen.errors(transform).mean(), len(heard)
+
+    straight, bent = make("good", 0), make("good", 0, damage="bent")
+    (_, few), (error, many) = coarse_round(straight), coarse_round(bent)
+    assert few < many and few < SCHEDULE[0].steps / 2
+    assert error < 1.1 * coarse_round(bent, settled_nodes=0)[0]
+    assert error < 0.8 * coarse_round(bent, steps=3)[0]
 
 
 def test_only_the_user_mirrors_a_brain(specimen, template):

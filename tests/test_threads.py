@@ -14,3 +14,9 @@ def test_pieces_get_one_thread_each_and_leave_torch_as_it_was():
         in_parallel(lambda n: 1 / n, range(4))
     with ThreadPoolExecutor() as later:
         assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == before
+
+
+def test_a_single_piece_keeps_every_thread_and_pieces_may_have_pieces():
+    assert in_parallel(lambda _: torch.get_num_threads(), [0]) == [torch.get_num_threads()]
+    nested = in_parallel(lambda n: in_parallel(abs, range(-n, 0)), range(4))
+    assert nested == [[], [1], [2, 1], [3, 2, 1]]

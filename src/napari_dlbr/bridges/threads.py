@@ -21,8 +21,14 @@ def in_parallel(
     in one core's cache.
     """
     threads = torch.get_num_threads()
+    workers = max(min(threads, len(pieces)), 1)
     answers: list[Answer] = []
-    pool = ThreadPoolExecutor(threads, "dlbr-piece", _keep_to_one_thread)
+    if workers == 1:
+        for piece in pieces:
+            answers.append(work(piece))
+            report(len(answers) / len(pieces))
+        return answers
+    pool = ThreadPoolExecutor(workers, "dlbr-piece", _keep_to, (threads // workers,))
     try:
         for answer in pool.map(work, pieces):
             if not answers:
@@ -35,6 +41,6 @@ def in_parallel(
     return answers
 
 
-def _keep_to_one_thread() -> None:
+def _keep_to(threads: int) -> None:
     torch.get_num_threads()  # a thread's first call would undo the next
-    torch.set_num_threads(1)
+    torch.set_num_threads(threads)

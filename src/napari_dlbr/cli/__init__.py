@@ -1,5 +1,7 @@
 """The `dlbr` command: parse, call the public API, print, and set the exit status."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -14,6 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # not every console can show µ, or a file's name
+    atexit.register(gc.freeze)  # or leaving sifts through all of torch's objects
     parsed = build_parser().parse_args(arguments)
     notices = logging.StreamHandler()
     logger = logging.getLogger("napari_dlbr")

@@ -24,7 +24,7 @@ _BOX_VOXELS = 450_000
 """Voxels in the tissue's bounding box at the finest level: 4 µm for a larval CNS."""
 _MARGIN_VOX = 5
 _TISSUE_LEVEL = 0.03
-_BLUR_VOX = 0.5
+BLUR_VOX = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +57,14 @@ class Target:
     def grid(self, level: int) -> Grid:
         return self.box.resized(np.floor_divide(self.box.shape, level))
 
-    def fixed(self, level: int, blur_vox: float = _BLUR_VOX) -> Image:
+    def fixed(self, level: int, blur_vox: float = BLUR_VOX) -> Image:
         """The template at a level, as the fit compares it."""
         sigma = further_blur(self.image.grid, blur_vox * level * self.spacing)
         image = self.image.regridded(self.grid(level), sigma)
         return Image(compress(image.values), image.grid)
 
     def moving(
-        self, specimen: Image, affine: np.ndarray, level: int, blur_vox: float = _BLUR_VOX
+        self, specimen: Image, affine: np.ndarray, level: int, blur_vox: float = BLUR_VOX
     ) -> Image:
         """A normalised specimen on its own axes, blurred to match `fixed` once it is mapped."""
         spacing = level * self.spacing * specimen.grid.stretch(affine)

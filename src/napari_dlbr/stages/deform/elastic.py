@@ -9,27 +9,31 @@ from napari_dlbr.bridges.filters import along_axes
 from napari_dlbr.bridges.sampling import as_tensor
 
 _STRETCH = 0.003
+_SLACK = 0.1
+"""Most nodes lie outside the tissue, so the solver expects far less than the mean stiffness."""
 
 
 class Elastic:
-    """The energy bend·|Δu|², and a little of |∇u|², on a grid of nodes one unit apart.
+    """The energy bend·|Δu|² + ripple·|∇Δu|², and a little of |∇u|², on nodes one unit apart.
 
     Bending alone leaves turns and even growth free, so it does not pull a large, smooth
-    deformation back towards the affine. The cosine transform makes both terms diagonal.
+    deformation back towards the affine. The cosine transform makes every term diagonal.
     """
 
-    def __init__(self, shape: tuple[int, ...], bend: float, device: torch.device) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], bend: float, device: torch.device, ripple: float = 0.0
+    ) -> None:
         self._forward = [as_tensor(dct(np.eye(n), axis=0, norm="ortho"), device) for n in shape]
         self._backward = [matrix.T.contiguous() for matrix in self._forward]
         z, y, x = np.ix_(*(2 - 2 * np.cos(np.pi * np.arange(n) / n) for n in shape))
-        self._spectrum = as_tensor(_STRETCH * (z + y + x) + bend * (z + y + x) ** 2, device)
+        self._spectrum = as_tensor(np.polyval([ripple, bend, _STRETCH, 0], z + y + x), device)
 
     def step(self, field: Tensor, stiffness: Tensor, force: Tensor, iterations: int) -> Tensor:
         """The change d with (stiffness + L) d = force − L field, by conjugate gradients.
 
         `stiffness` is (3, 3, z, y, x): how firmly the images hold each node, by direction.
         """
-        shift = stiffness.diagonal().mean() + 1e-6
+        shift = _SLACK * stiffness.diagonal().mean() + 1e-6
         inverse = 1 / (self._spectrum + shift)
         residual = force - self._filter(field, self._spectrum)
         change = torch.zeros_like(field)

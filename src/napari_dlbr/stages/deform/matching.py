@@ -10,11 +10,11 @@ from torch import Tensor
 from napari_dlbr.bridges.filters import along_axes, blur, regrid_matrices
 from napari_dlbr.bridges.image import Image, grid_points
 from napari_dlbr.bridges.sampling import as_tensor
-from napari_dlbr.stages.target import Target
+from napari_dlbr.stages.target import BLUR_VOX, Target
 
 _WINDOW_NODES = 0.7
 _LEAST_VARIANCE = 2e-5
-_LEAST_MISFIT = 0.02
+_LEAST_MISFIT = 0.05
 _TELLING_VARIANCE = 1e-3
 
 
@@ -41,8 +41,8 @@ class Matcher:
     on the nodes, which are eight times fewer.
     """
 
-    def __init__(self, target: Target, level: int) -> None:
-        fixed = target.fixed(level)
+    def __init__(self, target: Target, level: int, blur_vox: float) -> None:
+        fixed = target.fixed(level, blur_vox)
         device, values = target.device, fixed.values
         self.nodes = target.grid(2 * level)
         self._grid = fixed.grid
@@ -105,15 +105,15 @@ class Matcher:
         return along_axes(values, self._down)
 
 
-@lru_cache(maxsize=6)
-def matcher_for(target: Target, level: int) -> Matcher:
-    return Matcher(target, level)
+@lru_cache(maxsize=8)
+def matcher_for(target: Target, level: int, blur_vox: float) -> Matcher:
+    return Matcher(target, level, blur_vox)
 
 
 def overall_agreement(target: Target, specimen: Image, affine: np.ndarray, field: Image) -> float:
     """The mean local correlation at a level coarse enough to be free of noise, less a little
     for tissue outside the scan."""
-    matcher = matcher_for(target, 2)
+    matcher = matcher_for(target, 2, BLUR_VOX)
     match = matcher.match(target.moving(specimen, affine, 2), affine, field)
     imaged = float((matcher.telling * match.imaged).sum() / matcher.telling.sum())
     return float(matcher.agreement(match) * imaged**0.25)

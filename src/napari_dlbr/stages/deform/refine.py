@@ -14,7 +14,7 @@ from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.stages.deform.elastic import Elastic
 from napari_dlbr.stages.deform.matching import matcher_for
 from napari_dlbr.stages.deform.unfold import unfold
-from napari_dlbr.stages.target import Target
+from napari_dlbr.stages.target import BLUR_VOX, Target
 
 Guide = Callable[[Image], tuple[Tensor, Tensor]]
 """Given a field in µm: a stiffness and a force to add to those of the images."""
@@ -22,16 +22,29 @@ Guide = Callable[[Image], tuple[Tensor, Tensor]]
 
 @dataclass(frozen=True)
 class Round:
-    """Gauss-Newton steps at one level, and the regulariser's weight on bending there."""
+    """At most so many Gauss-Newton steps at one level. `bend` and `ripple` are `Elastic`'s."""
 
     level: int
     steps: int
     bend: float
+    ripple: float = 0.0
+    blur_vox: float = BLUR_VOX
+    solver_iterations: int = 12
+    momentum: float = 0.7
+    settled_nodes: float = 0.03
+    """The round ends when a step moves no tissue further than this."""
 
 
-SCHEDULE = (Round(4, 12, 3.0), Round(2, 10, 6.0), Round(1, 6, 5.0))
-_SOLVER_ITERATIONS = 12
-_MOMENTUM = 0.7
+SCHEDULE = (
+    Round(4, 60, 3.0, solver_iterations=20, momentum=0.8),
+    Round(2, 16, 6.0, solver_iterations=16),
+    # Real brains differ from a template in their finest detail, so that is blurred away.
+    Round(1, 6, 2.0, ripple=10.0, blur_vox=0.7),
+)
+GLANCE = (Round(4, 12, 3.0), Round(2, 10, 6.0))
+"""Enough to judge a map by, in a time that does not depend on how wrong it is."""
+_DAMPING = 1.3
+"""Blocks make the images seem softer than they are, and full steps would swing to and fro."""
 _TRUSTED_BLUR_VOX = 12
 _LEAST_DETERMINANT = 0.3
 _LONGEST_STEP_NODES = 0.5
@@ -49,33 +62,36 @@ def refine(
 ) -> Image:
     """A field without folds such that affine · (p + field(p)) lands on the same structure.
 
-    The broad shape of `start` costs nothing. Otherwise the regulariser would straighten a bent
-    cord by sliding its sides along it, which the images hardly show.
+    The broad shape that a round starts from costs nothing. Otherwise the regulariser would
+    straighten a bent cord by sliding its sides along it, which the images hardly show.
     """
     field = start or no_field(target)
-    trusted = field.regridded(field.grid, _TRUSTED_BLUR_VOX * target.spacing)
     work = sum(each.steps / each.level**2 for each in schedule)
     done = 0.0
     for each in schedule:
-        matcher = matcher_for(target, each.level)
+        matcher = matcher_for(target, each.level, each.blur_vox)
         nodes, spacing = matcher.nodes, matcher.nodes.spacing[0]
-        elastic = Elastic(nodes.shape, each.bend, target.device)
-        moving = target.moving(specimen, affine, each.level)
+        elastic = Elastic(nodes.shape, each.bend, target.device, each.ripple)
+        moving = target.moving(specimen, affine, each.level, each.blur_vox)
         values = field.regridded(nodes).values / spacing
-        rest = trusted.regridded(nodes).values / spacing
+        rest = field.regridded(nodes, _TRUSTED_BLUR_VOX * target.spacing).values / spacing
         velocity = torch.zeros_like(values)
-        for _ in range(each.steps):
-            progress("refine", done / work)
-            values = values + _MOMENTUM * velocity
+        for step in range(each.steps):
+            progress("refine", (done + step / each.level**2) / work)
+            values = values + each.momentum * velocity
             field = Image(values * spacing, nodes)
             stiffness, force = _turned(*matcher.forces(matcher.match(moving, affine, field)), field)
+            stiffness *= _DAMPING
             if guide is not None:
                 firmness, pull = guide(field)
                 stiffness, force = stiffness + firmness, force + pull
-            change = elastic.step(values - rest, stiffness, force, _SOLVER_ITERATIONS)
+            change = elastic.step(values - rest, stiffness, force, each.solver_iterations)
             change *= (_LONGEST_STEP_NODES / change.square().sum(dim=0).sqrt()).clamp(max=1)
-            values, velocity = values + change, _MOMENTUM * velocity + change
-            done += 1 / each.level**2
+            values, velocity = values + change, each.momentum * velocity + change
+            moved = (velocity.square().sum(dim=0) * matcher.tissue).max()
+            if step > 1 and moved < each.settled_nodes**2:
+                break
+        done += each.steps / each.level**2
         field = unfold(Image(values * spacing, nodes))
     progress("refine", 1.0)
     return field

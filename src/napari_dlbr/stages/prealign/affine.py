@@ -93,8 +93,7 @@ class AffineFitter:
         return self._compare(values, weights)[0] * imaged**0.25
 
     def _sample(self, moving: Image, affines: np.ndarray) -> tuple[Tensor, Tensor]:
-        rows = as_tensor(affines[:, :3], moving.device)
-        values, inside = moving.at(self.points @ rows[..., :3].mT + rows[:, None, :, 3])
+        values, inside = moving.at(self.points, affines)
         return values[0], inside.float()
 
     def _compare(self, values: Tensor, weights: Tensor) -> tuple[np.ndarray, np.ndarray]:

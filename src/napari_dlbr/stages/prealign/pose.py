@@ -8,7 +8,6 @@ from scipy.spatial.transform import Rotation
 
 from napari_dlbr.bridges.image import Image, grid_points
 from napari_dlbr.core.grid import make_affine
-from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.stages.prealign.affine import AFFINE, RIGID, AffineFitter
 from napari_dlbr.stages.prealign.normalise import compress, smoothed
 from napari_dlbr.stages.target import Target
@@ -37,18 +36,14 @@ def rotation_of(affine: np.ndarray) -> np.ndarray:
     return left @ right
 
 
-def search_poses(
-    target: Target, specimen: Image, *, mirror: bool = False, progress: Progress = silent
-) -> list[Pose]:
+def search_poses(target: Target, specimen: Image, *, mirror: bool = False) -> list[Pose]:
     """A few clearly different poses, best first. They mirror if and only if `mirror` is set."""
     rough, coarse, _ = _fitters(target)
     starts, typical = _starts(target, specimen, mirror)
     moving = target.moving(specimen, typical, 4, 1.2)
     affines = rough.fit(moving, starts, 6, RIGID)
-    progress("pose", 0.5)
     affines = affines[np.argsort(-rough.score(moving, affines))[: len(affines) // 2]]
     affines = rough.fit(moving, affines, 4, AFFINE)
-    progress("pose", 0.75)
     moving = target.moving(specimen, typical, 4)
     affines = coarse.fit(moving, affines, 6, AFFINE)
     return _distinct(affines, coarse.score(moving, affines))
@@ -62,10 +57,16 @@ def polish_pose(target: Target, specimen: Image, affine: np.ndarray) -> Pose:
     return Pose(affines[0], float(fine.score(moving, affines)[0]))
 
 
+def settle_pose(target: Target, specimen: Image, affine: np.ndarray) -> Pose:
+    """Where the search and the polish would end, from one start."""
+    moving = target.moving(specimen, affine, 4)
+    coarse = _fitters(target)[1].fit(moving, affine[None], 16, AFFINE)
+    return polish_pose(target, specimen, coarse[0])
+
+
 def relative_size(target: Target, specimen: Image) -> np.ndarray:
     """How widely the specimen's signal spreads, over the template's: across and within slices."""
-    spacing = 2 * target.spacing
-    return _moments(specimen, spacing)[1] / _moments(target.image, spacing)[1]
+    return _moments(specimen, 2 * target.spacing)[1] / _template_moments(target)[1]
 
 
 def pose_from_pairs(points: np.ndarray, partners: np.ndarray, *, mirror: bool) -> np.ndarray:
@@ -90,7 +91,7 @@ def _fitters(target: Target) -> tuple[AffineFitter, AffineFitter, AffineFitter]:
 
 def _starts(target: Target, specimen: Image, mirror: bool) -> tuple[np.ndarray, np.ndarray]:
     """Starting maps that join the centres of mass, and one that has their typical scale."""
-    fixed_centre, fixed_size = _moments(target.image, 2 * target.spacing)
+    fixed_centre, fixed_size = _template_moments(target)
     centre, size = _moments(specimen, 2 * target.spacing)
     axes, fixed_axes = np.array(specimen.grid.direction), np.array(target.box.direction)
     # The turns are about the array's axes, so each file's own handedness is undone as well.
@@ -104,6 +105,11 @@ def _starts(target: Target, specimen: Image, mirror: bool) -> tuple[np.ndarray, 
     linear = [axes @ scale @ each for scale in scales for each in turns]
     starts = np.stack([make_affine(m, centre - m @ fixed_centre) for m in linear])
     return starts, make_affine(axes @ np.sqrt(scales[1]), np.zeros(3))
+
+
+@lru_cache(maxsize=2)
+def _template_moments(target: Target) -> tuple[np.ndarray, np.ndarray]:
+    return _moments(target.image, 2 * target.spacing)
 
 
 def _moments(image: Image, spacing: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,15 +1,17 @@
 """Choose the reference stain, and settle its pose."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from napari_dlbr.bridges.image import Image
+from napari_dlbr.bridges.threads import in_parallel
 from napari_dlbr.core.errors import UnusableStack
 from napari_dlbr.core.progress import Progress, part_of, silent
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.stages.deform.matching import overall_agreement
-from napari_dlbr.stages.deform.refine import SCHEDULE, refine
+from napari_dlbr.stages.deform.refine import GLANCE, refine
 from napari_dlbr.stages.prealign.pose import Pose, polish_pose, search_poses
 from napari_dlbr.stages.prealign.size import check_fitted_size, check_spread
 from napari_dlbr.stages.target import Target
@@ -47,28 +49,28 @@ def choose_placement(
 ) -> Choice:
     """Search the given channel, or else every one, for the template."""
     channels = range(len(stack.data)) if channel is None else [channel]
-    found: list[Placement] = []
-    for done, index in enumerate(channels):
-        report = part_of(progress, "pose", done / len(channels), (done + 1) / len(channels))
-        report("pose", 0.0)
+    report = partial(progress, "pose")
+
+    def search(index: int) -> list[Placement] | UnusableStack:
         try:
             image = target.reduce(stack.select(index), mask)
-        except UnusableStack:
-            if index == channels[-1] and not found:
-                raise
-            continue
-        poses = search_poses(target, image, mirror=mirror, progress=report)
-        found = _contenders(found + [Placement(index, image, pose) for pose in poses], 1.5)
-    found = _contenders(
-        [
-            Placement(each.channel, each.image, polish_pose(target, each.image, each.pose.affine))
-            for each in found
-        ]
-    )
+        except UnusableStack as empty:
+            return empty
+        return [Placement(index, image, p) for p in search_poses(target, image, mirror=mirror)]
+
+    def polish(each: Placement) -> Placement:
+        return replace(each, pose=polish_pose(target, each.image, each.pose.affine))
+
+    report(0.0)
+    searched = in_parallel(search, channels, lambda share: report(0.8 * share))
+    found = [each for one in searched if isinstance(one, list) for each in one]
+    if not found and isinstance(searched[-1], UnusableStack):
+        raise searched[-1]
+    found = _contenders(in_parallel(polish, _contenders(found, 1.5)))
     check_spread(stack, target, found[0].image, found[0].pose)
     choice = Choice(found[0]) if len(found) == 1 else _second_look(target, found, progress)
     check_fitted_size(stack, choice.best.pose)
-    progress("pose", 1.0)
+    report(1.0)
     return choice
 
 
@@ -79,12 +81,12 @@ def _contenders(placements: list[Placement], leeway: float = 1.0) -> list[Placem
 
 def _second_look(target: Target, placements: list[Placement], progress: Progress) -> Choice:
     """An affine mostly compares outlines. Deform each contender a little, and compare insides."""
-    agreements = []
-    for each in placements:
-        affine = each.pose.affine
-        report = part_of(progress, "pose", 1.0, 1.0)
-        field = refine(target, each.image, affine, None, report, schedule=SCHEDULE[:2])
-        agreements.append(overall_agreement(target, each.image, affine, field) + 1e-6)
+
+    def agreement(each: Placement) -> float:
+        field = refine(target, each.image, each.pose.affine, schedule=GLANCE)
+        return overall_agreement(target, each.image, each.pose.affine, field) + 1e-6
+
+    agreements = in_parallel(agreement, placements, partial(part_of(progress, "pose", 0.8, 1), ""))
     first, *rest = np.argsort(agreements, kind="stable")[::-1]
     best = placements[first]
     rivals = [(placements[i].channel, agreements[i] / agreements[first]) for i in rest]
