@@ -69,7 +69,18 @@ def dock_times(stack: Path, template: Path, home: Path, points: int) -> dict[str
     dock.open_batch(home / "cohort")
     spin_until(lambda: dock.result is not None)
     timed(lambda: None)
+    timed(dock.place.click)
+    fixed = np.array([(m.z, m.y, m.x) for m in dock.result.report.landmarks[-2:]])
+    partners = dock.pairing.shown.to_world(grid.to_index(dock.result.transform.to_specimen(fixed)))
+    dock.stage.named("pairs")[0].data = np.vstack([fixed, partners])
+    edits = len(dock.result.report.provenance.edits)
+    times["repair"] = timed(dock.refit.click)
+    assert len(dock.result.report.provenance.edits) > edits, dock.runner.message.text()
     times["average"] = timed(dock.mean.click)
+    dock.open_batch(home / "listed")
+    spin_until(lambda: dock.result is not None)
+    timed(lambda: None)
+    times["review, with the summary"] = timed(dock.accept.click)
     viewer.close()
     return times
 

@@ -171,8 +171,7 @@ def time_size(size: Size, home: Path) -> dict[str, tuple[str, float, float]]:
         with tempfile.TemporaryDirectory(dir=home) as scratch:
             first, second = (Path(scratch) / f"{name}{feature.suffix}" for name in "ab")
             command, peak = measured(*DLBR, *feature.command(first))
-            # At ten times the size, start-up is all that the command adds.
-            call = None if size.large else seconds(partial(feature.call, second))
+            call = seconds(partial(feature.call, second))
             limit = 0 if size.large else plain_traffic([*feature.reads, second], home / "plain")
         found[feature.name] = call, command, limit, peak
     docked = dock_times(size.stack, size.template, home, size.points)
