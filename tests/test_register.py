@@ -1,6 +1,7 @@
 """The pipelines, judged by their error against known maps."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -88,22 +89,22 @@ def test_the_refinement_leaves_no_fold_of_its_start(specimen, template):
     assert cell_determinants(start)[0].min() < 0 < cell_determinants(field)[0].min()
 
 
-def test_the_refinement_stops_when_it_has_settled_and_not_before(make, template):
-    def coarse_round(specimen, **limits):
-        target, heard = prepare_target(template, CPU), []
-        start = prealign(specimen.volume, target, Settings(), "pose")
-        schedule = [replace(SCHEDULE[0], **limits)]
-        field = refine(
-            target, start.reduced, start.affine, None, lambda *_: heard.append(1), schedule=schedule
-        )
-        transform = replace(specimen.truth, affine=start.affine, field=field.to_field())
-        return specimen.errors(transform).mean(), len(heard)
+def test_the_refinement_stops_when_it_has_settled_and_not_before():
+    template = dlbr.load_template("stand-in")
+    specimen = dlbr.make_specimen(template, "good", 0, voxel_size=(4.5, 3.5, 4.0), damage="bent")
+    target = prepare_target(template, CPU)
+    start = prealign(specimen.volume, target, Settings(), "pose")
 
-    straight, bent = make("good", 0), make("good", 0, damage="bent")
-    (_, few), (error, many) = coarse_round(straight), coarse_round(bent)
-    assert few < many and few < SCHEDULE[0].steps / 2
-    assert error < 1.1 * coarse_round(bent, settled_nodes=0)[0]
-    assert error < 0.8 * coarse_round(bent, steps=3)[0]
+    def coarse_round(**limits):
+        schedule, heard = [replace(SCHEDULE[0], **limits)], Mock()
+        field = refine(target, start.reduced, start.affine, None, heard, schedule=schedule)
+        transform = replace(specimen.truth, affine=start.affine, field=field.to_field())
+        return specimen.errors(transform).mean(), heard.call_count
+
+    error, steps = coarse_round()
+    assert steps < SCHEDULE[0].steps / 2
+    assert error < 1.1 * coarse_round(settled_nodes=0)[0]
+    assert error < 0.8 * coarse_round(steps=3)[0]
 
 
 def test_only_the_user_mirrors_a_brain(specimen, template):

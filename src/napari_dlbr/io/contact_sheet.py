@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from html import escape
 from io import BytesIO
 from pathlib import Path
@@ -54,7 +55,10 @@ def _card(batch: Path, row: Outcome, *, pictured: bool) -> str:
         parts.append(f"<p>{escape(row.message)}</p>")
     else:
         report, overlay = load_report(batch / row.result), batch / row.result / OVERLAY_FILE
-        shown = _thumbnail(overlay) if pictured and overlay.is_file() else "Open the overlay"
+        shown = "Open the overlay"
+        if pictured and overlay.is_file():
+            file = overlay.stat()
+            shown = _thumbnail(overlay.absolute(), (file.st_ino, file.st_mtime_ns, file.st_size))
         link = quote(f"{row.result}/{OVERLAY_FILE}", errors="replace")
         flags = "".join(f"<li>{escape(flag.message)}</li>" for flag in report.flags)
         parts.append(f'<a href="{link}">{shown}</a><ul>{flags}</ul>')
@@ -69,7 +73,9 @@ def _card(batch: Path, row: Outcome, *, pictured: bool) -> str:
     return "".join(parts) + f"<p><small>{escape(row.input)}</small></p></article>\n"
 
 
-def _thumbnail(path: Path) -> str:
+@lru_cache(maxsize=_MOST_PICTURES)
+def _thumbnail(path: Path, version: tuple[int, ...]) -> str:
+    """Each decision in a review rewrites the page, so a picture is shrunk once for each version."""
     content = BytesIO()
     with Image.open(path) as picture:
         picture.thumbnail((480, 480))

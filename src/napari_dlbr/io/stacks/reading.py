@@ -45,9 +45,8 @@ def read_stack(
     """
     path = Path(path)
     with _opened(path) as found:
-        infos = [each.info(stack_name(path)) for each in found]
-        index = _choose_series(path, infos, series)
-        chosen, info = found[index], infos[index]
+        index, info = _choose_series(path, found, series)
+        chosen = found[index]
         limits.check_voxels(chosen.shape, chosen.dtype)
         time_index = _choose_time(path, info, time_point)
         grid = _grid(path, chosen, info, voxel_size)
@@ -61,9 +60,8 @@ def read_stack(
 def read_grid(path: Path, voxel_size: Sequence[float] | None = None) -> Grid:
     """The grid that `read_stack` would give, from the header alone."""
     with _opened(path) as found:
-        infos = [each.info(stack_name(path)) for each in found]
-        index = _choose_series(path, infos, None)
-        return _grid(path, found[index], infos[index], voxel_size)
+        index, info = _choose_series(path, found, None)
+        return _grid(path, found[index], info, voxel_size)
 
 
 def _grid(path: Path, series: Series, info: SeriesInfo, voxel_size: Sequence[float] | None) -> Grid:
@@ -144,7 +142,8 @@ def _check_voxel_size(size: Sequence[float]) -> None:
         )
 
 
-def _choose_series(path: Path, infos: list[SeriesInfo], number: int | None) -> int:
+def _choose_series(path: Path, found: list[Series], number: int | None) -> tuple[int, SeriesInfo]:
+    infos = [each.info(stack_name(path)) for each in found]
     if number is not None and not 1 <= number <= len(infos):
         raise UnreadableFile(
             f"{path} has no series {number}. Choose from 1 to {len(infos)} with --series."
@@ -165,7 +164,7 @@ def _choose_series(path: Path, infos: list[SeriesInfo], number: int | None) -> i
         raise UnreadableFile(
             f"{path} holds {len(volumes)} volumes. Choose one with --series: {listed}{more}."
         )
-    return volumes[0]
+    return volumes[0], infos[volumes[0]]
 
 
 def _choose_time(path: Path, info: SeriesInfo, number: int | None) -> int:

@@ -36,8 +36,8 @@ class Round:
 
 
 SCHEDULE = (
-    Round(4, 60, 3.0, solver_iterations=20, momentum=0.8),
-    Round(2, 16, 6.0, solver_iterations=16),
+    Round(4, 60, 3.0, solver_iterations=24, momentum=0.8),
+    Round(2, 16, 6.0, solver_iterations=24, momentum=0.8),
     # Real brains differ from a template in their finest detail, so that is blurred away.
     Round(1, 6, 2.0, ripple=10.0, blur_vox=0.7),
 )
