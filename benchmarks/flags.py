@@ -20,7 +20,7 @@ WRONG_UM = 10
 DAMAGE = (None, "bent", "dim", "torn", "cut-off", "bent", "dim", None, "bent", "wrong-channel")
 INTACT = (None, "bent", "dim")
 # The default seldom errs on an intact brain, so weaker settings supply more wrong results.
-WEAKER = {"bent": ("no network", {"use_network": False})} | dict.fromkeys(
+WEAKER = {"bent": ("network only", {"refine": False})} | dict.fromkeys(
     (None, "dim"), ("affine only", {"affine_only": True})
 )
 
