@@ -66,6 +66,14 @@ def test_the_whole_network_goes_on_from_its_sketch():
     assert (sketch - whole).abs().mean() < 0.05 * sketch.abs().mean()
 
 
+@torch.no_grad()
+def test_the_default_networks_sketch_lacks_only_its_last_pass():
+    network, pair = built("default"), blur(torch.rand(2, 16, 24, 16), 2.0)
+    network.adopt_sketch()
+    assert torch.equal(network.sketch(pair).field, network(pair).drafts[-1])
+    assert torch.equal(network.passes["1"].head.weight, network.passes["2"].head.weight)
+
+
 @pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("name", NETWORK_NAMES)
 @torch.no_grad()

@@ -98,7 +98,7 @@ class Recipe(GridOptions, frozen=True):
     sketch_steps: int = Field(
         default=0,
         ge=0,
-        description="How many steps train only DLBR's coarse levels, which is far quicker.",
+        description="How many steps train only the coarse levels of dlbr or default: far quicker.",
     )
     validate_every: int = Field(default=100, ge=1, description="Steps between validations.")
     seed: int = Field(default=0, ge=0, description="Seeds the weights, the split and the examples.")

@@ -8,7 +8,7 @@ from torch.nn.functional import conv2d, interpolate, pad
 from torch.utils.checkpoint import checkpoint
 
 from napari_dlbr.bridges.filters import along_axes, regrid_matrices
-from napari_dlbr.bridges.sampling import as_tensor, indices, sample
+from napari_dlbr.bridges.sampling import as_tensor, indices, look_up, sample
 from napari_dlbr.core.grid import Grid
 
 SLOPE = 0.2
@@ -110,7 +110,10 @@ def resized(field: Tensor, shape: Sequence[int]) -> Tensor:
 
 def warp(values: Tensor, field: Tensor) -> Tensor:
     """(c, z, y, x) values at p + field(p). The border value repeats."""
-    return sample(values, indices(field.shape[1:], field.device) + field.movedim(0, -1))
+    index = indices(field.shape[1:], field.device)
+    if torch.is_grad_enabled() and (values.requires_grad or field.requires_grad):
+        return sample(values, index + field.movedim(0, -1))
+    return look_up(values, field + index.movedim(-1, 0))
 
 
 def integrate(velocity: Tensor) -> Tensor:

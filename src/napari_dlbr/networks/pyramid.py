@@ -31,12 +31,23 @@ class PyramidNetwork(Network):
     def forward(
         self, pair: Tensor, piece_voxels: int | None = None, progress: Progress = silent
     ) -> Prediction:
+        return self._predict(pair, _PASSES, progress)
+
+    def sketch(self, pair: Tensor) -> Prediction:
+        return self._predict(pair, _PASSES[:-1], silent)
+
+    def adopt_sketch(self) -> None:
+        """Matching is the same task at every scale, so the last pass starts as the one before."""
+        *_, before, last = self.passes.values()
+        last.load_state_dict(before.state_dict())
+
+    def _predict(self, pair: Tensor, scales: Sequence[int], progress: Progress) -> Prediction:
         size = pair.shape[1:]
         pair = padded(pair, 4)
         field = pair.new_zeros((3, *(n // 2 for n in pair.shape[1:])))
         drafts = []
-        for done, scale in enumerate(_PASSES):
-            progress("network", done / len(_PASSES))
+        for done, scale in enumerate(scales):
+            progress("network", done / len(scales))
             with torch.no_grad(), torch.autocast(pair.device.type, enabled=False):
                 moved = warp(pair[:1], resized(field, pair.shape[1:]))
                 images = _contrasts(avg_pool3d(torch.cat([moved, pair[1:]]), scale))
