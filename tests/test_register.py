@@ -15,6 +15,7 @@ from napari_dlbr.bridges.image import Image
 from napari_dlbr.bridges.jacobian import cell_determinants
 from napari_dlbr.core.shapes import paint_ellipsoid
 from napari_dlbr.io.weights import save_weights, shipped_weights
+from napari_dlbr.stages.deform.matching import Scale
 from napari_dlbr.stages.deform.refine import SCHEDULE, Round, refine
 from napari_dlbr.stages.target import prepare_target
 from napari_dlbr.workflows import register as workflow
@@ -85,7 +86,7 @@ def test_the_refinement_leaves_no_fold_of_its_start(specimen, template):
     nodes, generator = target.grid(4), torch.Generator().manual_seed(0)
     start = Image(40 * torch.randn(3, *nodes.shape, generator=generator), nodes)
     reduced, affine = target.reduce(specimen.volume), specimen.truth.affine
-    field = refine(target, reduced, affine, start, schedule=[Round(2, 1, 1.0)])
+    field = refine(target, reduced, affine, start, schedule=[Round(Scale(2), 1, 1.0)])
     assert cell_determinants(start)[0].min() < 0 < cell_determinants(field)[0].min()
 
 

@@ -13,9 +13,9 @@ from napari_dlbr.bridges.jacobian import cell_determinants, cells_of
 from napari_dlbr.bridges.sampling import as_tensor
 from napari_dlbr.core.report import RegionScore
 from napari_dlbr.core.template import Landmarks
-from napari_dlbr.stages.deform.matching import matcher_for, overall_agreement
+from napari_dlbr.stages.deform.matching import Scale, matcher_for, overall_agreement
 from napari_dlbr.stages.deform.refine import GLANCE, refine
-from napari_dlbr.stages.target import BLUR_VOX, Target
+from napari_dlbr.stages.target import Target
 
 _PATCH_NODES = 2.5
 _VISIBLE = 0.15
@@ -50,7 +50,7 @@ def gather_evidence(
     target: Target, specimen: Image, affine: np.ndarray, field: Image, *, refined: bool
 ) -> Evidence:
     """A map that is not `refined` is compared with a quick refinement of itself as well."""
-    matcher = matcher_for(target, 1, BLUR_VOX)
+    matcher = matcher_for(target, Scale(1))
     match = matcher.match(target.moving(specimen, affine, 1), affine, field)
     nodes, tissue = matcher.nodes, matcher.tissue > 0.5
     imaged = match.imaged > 0

@@ -14,19 +14,17 @@ _SLACK = 0.1
 
 
 class Elastic:
-    """The energy bend·|Δu|² + ripple·|∇Δu|², and a little of |∇u|², on nodes one unit apart.
+    """The energy bend·|Δu|², and a little of |∇u|², on a grid of nodes one unit apart.
 
     Bending alone leaves turns and even growth free, so it does not pull a large, smooth
-    deformation back towards the affine. The cosine transform makes every term diagonal.
+    deformation back towards the affine. The cosine transform makes both terms diagonal.
     """
 
-    def __init__(
-        self, shape: tuple[int, ...], bend: float, device: torch.device, ripple: float = 0.0
-    ) -> None:
+    def __init__(self, shape: tuple[int, ...], bend: float, device: torch.device) -> None:
         self._forward = [as_tensor(dct(np.eye(n), axis=0, norm="ortho"), device) for n in shape]
         self._backward = [matrix.T.contiguous() for matrix in self._forward]
         z, y, x = np.ix_(*(2 - 2 * np.cos(np.pi * np.arange(n) / n) for n in shape))
-        self._spectrum = as_tensor(np.polyval([ripple, bend, _STRETCH, 0], z + y + x), device)
+        self._spectrum = as_tensor(_STRETCH * (z + y + x) + bend * (z + y + x) ** 2, device)
 
     def step(self, field: Tensor, stiffness: Tensor, force: Tensor, iterations: int) -> Tensor:
         """The change d with (stiffness + L) d = force − L field, by conjugate gradients.

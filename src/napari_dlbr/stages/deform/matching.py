@@ -1,7 +1,7 @@
 """What the images say about a field: local regressions of the specimen on the template."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -12,10 +12,18 @@ from napari_dlbr.bridges.image import Image, grid_points
 from napari_dlbr.bridges.sampling import as_tensor
 from napari_dlbr.stages.target import BLUR_VOX, Target
 
-_WINDOW_NODES = 0.7
 _LEAST_VARIANCE = 2e-5
 _LEAST_MISFIT = 0.05
 _TELLING_VARIANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A level of the template, the blur of both images there, and the width of a local fit."""
+
+    level: int
+    blur_vox: float = BLUR_VOX
+    window_nodes: float = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +49,11 @@ class Matcher:
     on the nodes, which are eight times fewer.
     """
 
-    def __init__(self, target: Target, level: int, blur_vox: float) -> None:
-        fixed = target.fixed(level, blur_vox)
+    def __init__(self, target: Target, scale: Scale) -> None:
+        fixed = target.fixed(scale.level, scale.blur_vox)
         device, values = target.device, fixed.values
-        self.nodes = target.grid(2 * level)
+        self.nodes = target.grid(2 * scale.level)
+        self._window = partial(blur, sigma_vox=scale.window_nodes)
         self._grid = fixed.grid
         self._points = grid_points(fixed.grid, device).movedim(-1, 0).contiguous()
         self._down = regrid_matrices(fixed.grid, self.nodes, device)
@@ -58,7 +67,7 @@ class Matcher:
         self._lit_gradient = self._blocks(gradient * values)
         self._structure = self._blocks(gradient[:, None] * gradient[None])
         self.brightness = self._moments[0]
-        mean, square = _window(self._moments)
+        mean, square = self._window(self._moments)
         variance = (square - mean**2).clamp(min=0)
         self.tissue = target.tissue.regridded(self.nodes).values[0]
         self.telling = self.tissue * variance / (variance + _TELLING_VARIANCE)
@@ -74,8 +83,8 @@ class Matcher:
         imaged = (self._blocks(inside.float()) > 0.99).float()
         mean, square = self._blocks(moved), self._blocks(moved * moved)
         products = self._blocks(moved * self._factors)
-        sums = _window(torch.cat([self._moments, mean, square, products[:1]]) * imaged)
-        f, ff, m, mm, fm = sums / _window(imaged).clamp(min=0.05)
+        sums = self._window(torch.cat([self._moments, mean, square, products[:1]]) * imaged)
+        f, ff, m, mm, fm = sums / self._window(imaged).clamp(min=0.05)
         fixed_variance = (ff - f * f).clamp(min=0) + _LEAST_VARIANCE
         variance = (mm - m * m).clamp(min=0) + _LEAST_VARIANCE
         covariance = (fm - f * m).clamp(min=0)
@@ -97,7 +106,7 @@ class Matcher:
         """
         weight = match.gain / match.misfit
         terms = torch.stack([weight, weight * match.gain, weight * match.offset])
-        plain, gained, offset = _window(terms) * match.imaged
+        plain, gained, offset = self._window(terms) * match.imaged
         force = gained * self._lit_gradient + offset * self._gradient - plain * match.slope
         return gained * self._structure, force
 
@@ -106,18 +115,14 @@ class Matcher:
 
 
 @lru_cache(maxsize=8)
-def matcher_for(target: Target, level: int, blur_vox: float) -> Matcher:
-    return Matcher(target, level, blur_vox)
+def matcher_for(target: Target, scale: Scale) -> Matcher:
+    return Matcher(target, scale)
 
 
 def overall_agreement(target: Target, specimen: Image, affine: np.ndarray, field: Image) -> float:
     """The mean local correlation at a level coarse enough to be free of noise, less a little
     for tissue outside the scan."""
-    matcher = matcher_for(target, 2, BLUR_VOX)
+    matcher = matcher_for(target, Scale(2))
     match = matcher.match(target.moving(specimen, affine, 2), affine, field)
     imaged = float((matcher.telling * match.imaged).sum() / matcher.telling.sum())
     return float(matcher.agreement(match) * imaged**0.25)
-
-
-def _window(values: Tensor) -> Tensor:
-    return blur(values, _WINDOW_NODES)

@@ -12,9 +12,9 @@ from napari_dlbr.bridges.image import Image
 from napari_dlbr.bridges.jacobian import cofactors
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.stages.deform.elastic import Elastic
-from napari_dlbr.stages.deform.matching import matcher_for
+from napari_dlbr.stages.deform.matching import Scale, matcher_for
 from napari_dlbr.stages.deform.unfold import unfold
-from napari_dlbr.stages.target import BLUR_VOX, Target
+from napari_dlbr.stages.target import Target
 
 Guide = Callable[[Image], tuple[Tensor, Tensor]]
 """Given a field in µm: a stiffness and a force to add to those of the images."""
@@ -22,26 +22,24 @@ Guide = Callable[[Image], tuple[Tensor, Tensor]]
 
 @dataclass(frozen=True)
 class Round:
-    """At most so many Gauss-Newton steps at one level. `bend` and `ripple` are `Elastic`'s."""
+    """At most so many Gauss-Newton steps at one scale, with this weight on bending."""
 
-    level: int
+    scale: Scale
     steps: int
     bend: float
-    ripple: float = 0.0
-    blur_vox: float = BLUR_VOX
     solver_iterations: int = 12
-    momentum: float = 0.7
+    momentum: float = 0.8
     settled_nodes: float = 0.03
     """The round ends when a step moves no tissue further than this."""
 
 
 SCHEDULE = (
-    Round(4, 60, 3.0, solver_iterations=24, momentum=0.8),
-    Round(2, 16, 6.0, solver_iterations=24, momentum=0.8),
-    # Real brains differ from a template in their finest detail, so that is blurred away.
-    Round(1, 6, 2.0, ripple=10.0, blur_vox=0.7),
+    Round(Scale(4), 60, 3.0, solver_iterations=24),
+    Round(Scale(2), 16, 6.0, solver_iterations=24),
+    # Synthetic specimens gain from less blur and a stiffer field here, but real brains lose.
+    Round(Scale(1, blur_vox=0.6, window_nodes=0.55), 6, 3.5),
 )
-GLANCE = (Round(4, 12, 3.0), Round(2, 10, 6.0))
+GLANCE = (Round(Scale(4), 12, 3.0, momentum=0.7), Round(Scale(2), 10, 6.0, momentum=0.7))
 """Enough to judge a map by, in a time that does not depend on how wrong it is."""
 _DAMPING = 1.3
 """Blocks make the images seem softer than they are, and full steps would swing to and fro."""
@@ -66,18 +64,18 @@ def refine(
     straighten a bent cord by sliding its sides along it, which the images hardly show.
     """
     field = start or no_field(target)
-    work = sum(each.steps / each.level**2 for each in schedule)
+    work = sum(each.steps / each.scale.level**2 for each in schedule)
     done = 0.0
     for each in schedule:
-        matcher = matcher_for(target, each.level, each.blur_vox)
+        matcher = matcher_for(target, each.scale)
         nodes, spacing = matcher.nodes, matcher.nodes.spacing[0]
-        elastic = Elastic(nodes.shape, each.bend, target.device, each.ripple)
-        moving = target.moving(specimen, affine, each.level, each.blur_vox)
+        elastic = Elastic(nodes.shape, each.bend, target.device)
+        moving = target.moving(specimen, affine, each.scale.level, each.scale.blur_vox)
         values = field.regridded(nodes).values / spacing
         rest = field.regridded(nodes, _TRUSTED_BLUR_VOX * target.spacing).values / spacing
         velocity = torch.zeros_like(values)
         for step in range(each.steps):
-            progress("refine", (done + step / each.level**2) / work)
+            progress("refine", (done + step / each.scale.level**2) / work)
             values = values + each.momentum * velocity
             field = Image(values * spacing, nodes)
             stiffness, force = _turned(*matcher.forces(matcher.match(moving, affine, field)), field)
@@ -91,7 +89,7 @@ def refine(
             moved = (velocity.square().sum(dim=0) * matcher.tissue).max()
             if step > 1 and moved < each.settled_nodes**2:
                 break
-        done += each.steps / each.level**2
+        done += each.steps / each.scale.level**2
         field = unfold(Image(values * spacing, nodes))
     progress("refine", 1.0)
     return field
