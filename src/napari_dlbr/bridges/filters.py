@@ -60,18 +60,14 @@ def linear_weights(positions: np.ndarray, size: int) -> np.ndarray:
     return np.maximum(1 - distance, 0)
 
 
-@lru_cache(maxsize=32)
-def gaussian_weights(size: int, sigma: float) -> np.ndarray:
-    """Rows that blur an axis, and keep a constant constant at its ends."""
-    distance = np.abs(np.arange(size)[:, None] - np.arange(size)) / max(sigma, 1e-3)
-    # Cutting off the tails also keeps out denormal numbers, which are very slow.
-    weights = np.exp(-0.5 * np.minimum(distance, 5) ** 2) * (distance < 4)
-    return weights / weights.sum(axis=1, keepdims=True)
-
-
 @lru_cache(maxsize=64)
 def _gaussian(size: int, sigma: float, device: torch.device) -> Tensor:
-    return as_tensor(gaussian_weights(size, sigma), device)
+    """Rows that blur an axis, and keep a constant constant at its ends."""
+    distance = np.arange(size) / max(sigma, 1e-3)
+    # Cutting off the tails also keeps out denormal numbers, which are very slow.
+    by_distance = np.exp(-0.5 * np.minimum(distance, 5) ** 2) * (distance < 4)
+    weights = by_distance[np.abs(np.arange(size)[:, None] - np.arange(size))]
+    return as_tensor(weights / weights.sum(axis=1, keepdims=True), device)
 
 
 def blur(values: Tensor, sigma_vox: ArrayLike) -> Tensor:
@@ -96,8 +92,7 @@ def regrid_matrices(
     for positions, size, width in zip(
         axis_positions(source, target), source.shape, sigmas, strict=True
     ):
-        weights = linear_weights(positions, size)
-        if width > 0.2:
-            weights = weights @ gaussian_weights(size, width)
-        matrices.append(as_tensor(weights, device))
+        weights = as_tensor(linear_weights(positions, size), device)
+        # Not in NumPy: after a large product its threads spin, and take the cores from torch's.
+        matrices.append(weights @ _gaussian(size, width, device) if width > 0.2 else weights)
     return matrices

@@ -23,7 +23,7 @@ from napari_dlbr.core.volume import Volume
 Interpolation = Literal["nearest", "linear", "cubic"]
 
 # A tile's coordinates and its part of the stack fit a CPU's cache; a GPU wants fewer launches.
-_TILES = {"cpu": (24, 80, 80), "cuda": (32, 256, 256)}
+_TILES = {"cpu": (16, 64, 96), "cuda": (32, 256, 256)}
 _MARGINS = {"nearest": 1, "linear": 1, "cubic": REACH}
 _MOST_INVERSE_NODES = 1_500_000
 _WIDEST_STEP_VOX = 3

@@ -59,9 +59,7 @@ class Target:
 
     def fixed(self, level: int, blur_vox: float = BLUR_VOX) -> Image:
         """The template at a level, as the fit compares it."""
-        sigma = further_blur(self.image.grid, blur_vox * level * self.spacing)
-        image = self.image.regridded(self.grid(level), sigma)
-        return Image(compress(image.values), image.grid)
+        return _fixed(self, level, blur_vox)
 
     def moving(
         self, specimen: Image, affine: np.ndarray, level: int, blur_vox: float = BLUR_VOX
@@ -116,6 +114,13 @@ def prepare_target(template: Template, device: torch.device) -> Target:
     shape = 8 * np.ceil((extent / spacing + 2 * _MARGIN_VOX) / 8)
     box = grid.around(rough.grid.to_world((low + high) / 2), shape, spacing)
     return Target(template, image, box, tissue.pulled(box, np.eye(4)))
+
+
+@lru_cache(maxsize=10)
+def _fixed(target: Target, level: int, blur_vox: float) -> Image:
+    sigma = further_blur(target.image.grid, blur_vox * level * target.spacing)
+    image = target.image.regridded(target.grid(level), sigma)
+    return Image(compress(image.values), image.grid)
 
 
 def fitting_spacing(extent: np.ndarray, grid: Grid) -> float:

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from napari_dlbr.bridges.image import Image, grid_points
+from napari_dlbr.bridges.image import Image
 from napari_dlbr.core.grid import make_affine
 from napari_dlbr.stages.prealign.affine import AFFINE, RIGID, AffineFitter
 from napari_dlbr.stages.prealign.normalise import compress, smoothed
@@ -115,10 +115,11 @@ def _template_moments(target: Target) -> tuple[np.ndarray, np.ndarray]:
 def _moments(image: Image, spacing: float) -> tuple[np.ndarray, np.ndarray]:
     """The centre of mass, and the spread across the slices and (twice) within them."""
     small = smoothed(image, spacing, spacing / 2)
-    weights = compress(small.values.flatten() - 0.02).cpu().numpy() + 1e-12
-    points = grid_points(small.grid, image.device).reshape(-1, 3).cpu().numpy()
-    centre = np.average(points, axis=0, weights=weights.astype(float))
-    variance = np.average(((points - centre) @ image.grid.direction) ** 2, axis=0, weights=weights)
+    weights = compress(small.values[0] - 0.02).cpu().numpy().astype(float) + 1e-12
+    profiles = [weights.sum(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
+    middle = [np.average(np.arange(len(each)), weights=each) for each in profiles]
+    spreads = [np.cov(np.arange(len(each)), aweights=each, bias=True) for each in profiles]
+    centre, variance = small.grid.to_world(middle), np.square(small.grid.spacing) * spreads
     return centre, np.sqrt([variance[0], variance[1:].mean(), variance[1:].mean()]) + 1e-6
 
 
