@@ -11,13 +11,16 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
 from common import (
     DLBR,
+    TIERS,
     large_stack,
+    larvalign,
     measured,
     native_stack,
     native_template,
@@ -31,7 +34,11 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import napari_dlbr as dlbr
 from napari_dlbr.bridges.devices import pick_device
-from napari_dlbr.core.methods import NETWORK_NAMES
+from napari_dlbr.core.methods import METHODS, NETWORK_NAMES
+from napari_dlbr.stages.target import prepare_target
+from napari_dlbr.study.benchmark.report import save_report
+from napari_dlbr.study.benchmark.rows import Row
+from napari_dlbr.study.benchmark.scoring import grid_scorer
 from napari_dlbr.study.training.estimate import trial_step
 
 HEADER = ["Feature", "Small", "Usual", "Large", "Limit", "GB, usual", "GB, large"]
@@ -210,6 +217,29 @@ def batch(args: Namespace) -> None:
     print_table(["Thirty stacks", "Seconds", "For each", "GB"], rows)
 
 
+def report(args: Namespace) -> None:
+    """A study's page, for 24 methods with made-up scores."""
+    template, rng, rows = larvalign(args.data), np.random.default_rng(0), []
+    scorer = grid_scorer(prepare_target(template, pick_device(args.device)), dlbr.GRIDS["coarse"])
+    scores = ("local_nmi", "global_nmi", "local_mse", "ncc", "error_um", "seconds", "peak_gb")
+    for count in (3, 18, 180):
+        cases = [
+            Row(
+                case=str(case),
+                stratum=TIERS[case % 3],
+                method=method,
+                landmarks={name: rng.random(2) for name in template.landmarks.names},
+                **{name: rng.random() for name in scores},
+            )
+            for case, method in product(range(count), METHODS)
+        ]
+        with tempfile.TemporaryDirectory(dir=args.cache) as out:
+            rows.append(
+                [count, seconds(partial(save_report, Path(out), cases, scorer, "dlbr", {}, ()))]
+            )
+    print_table(["Stacks", "Seconds"], rows)
+
+
 def steps(args: Namespace) -> None:
     """A forward and backward pass of each network, on 0.03, 0.13 and 1.3 megavoxels."""
     device = pick_device(args.device)
@@ -229,4 +259,4 @@ def steps(args: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, files, batch, steps)
+    run_parts(__doc__, files, batch, report, steps)

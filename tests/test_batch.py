@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ import tifffile
 from filelock import FileLock
 
 import napari_dlbr as dlbr
-from napari_dlbr.io import results
+from napari_dlbr.io import results, weights
 
 
 @pytest.fixture
@@ -80,6 +81,19 @@ def test_only_what_has_changed_is_done_again(batch, raw, specimen, tmp_path):
 
     (out / "b" / "registered.ome.tif").unlink()
     assert [row.result for row in batch([folder], out, interpolation="cubic")] == ["b"]
+
+
+def test_a_users_weights_count_as_a_change_and_an_upgrades_do_not(
+    batch, raw, tmp_path, monkeypatch
+):
+    older = Path(__file__).parent / "stored" / "weights-1.safetensors"
+    run = partial(batch, [raw("a.tif")], tmp_path / "out", affine_only=False, refine=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(weights, "shipped_weights", lambda _: older)
+        assert len(run()) == 1
+    assert run() == []
+    assert len(run(weights=weights.shipped_weights("default"))) == 1
+    assert len(run(weights=older)) == len(run()) == 1
 
 
 def test_moved_stacks_keep_their_results(batch, raw, tmp_path):

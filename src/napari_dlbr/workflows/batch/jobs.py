@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from napari_dlbr.core.errors import Cancelled, DlbrError
 from napari_dlbr.core.progress import Progress
-from napari_dlbr.core.report import Source
+from napari_dlbr.core.report import Report, Source
 from napari_dlbr.core.settings import Settings
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.volume import Volume
@@ -54,10 +54,10 @@ def load(job: Job, template: Template, settings: Settings) -> Loaded:
         sha256=hash_stack(part.path),
     )
     if stack is None:
-        from napari_dlbr.io.weights import weights_for
-
-        report, weights = load_report(job.folder), weights_for(settings, template)
-        wanted = fingerprint(source, settings, template, weights.checksum if weights else None)
+        report = load_report(job.folder)
+        wanted = fingerprint(
+            source, settings, template, _weights_sha256(report, settings, template)
+        )
         if report.provenance.fingerprint == wanted and is_whole(job.folder, report):
             if report.provenance.input != source:  # the stack has moved
                 provenance = report.provenance.model_copy(update={"input": source})
@@ -66,6 +66,16 @@ def load(job: Job, template: Template, settings: Settings) -> Loaded:
             return Done(Outcome.of(job.folder, report), repeated=False)
         stack = read()
     return stack, source
+
+
+def _weights_sha256(earlier: Report, settings: Settings, template: Template) -> str | None:
+    """New shipped weights are no change of settings: an upgrade must not undo a user's repairs."""
+    if settings.weights is None and earlier.settings["weights"] is None:
+        return earlier.provenance.weights_sha256
+    from napari_dlbr.io.weights import weights_for
+
+    weights = weights_for(settings, template)
+    return weights and weights.checksum
 
 
 def run(
