@@ -75,7 +75,7 @@ def _weights_sha256(earlier: Report, settings: Settings, template: Template) -> 
     from napari_dlbr.io.weights import weights_for
 
     weights = weights_for(settings, template)
-    return weights and weights.checksum
+    return weights.checksum if weights else None
 
 
 def run(
