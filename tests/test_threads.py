@@ -6,10 +6,23 @@ import torch
 from napari_dlbr.bridges.threads import in_parallel
 
 
-def test_pieces_get_one_thread_each_and_leave_torch_as_it_was():
+@pytest.fixture(autouse=True, params=[2, 8])
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield request.param
+    torch.set_num_threads(before)
+
+
+def test_pieces_share_the_threads_and_leave_torch_as_it_was(threads):
     before, heard = torch.get_num_threads(), []
     answers = in_parallel(lambda n: (n, torch.get_num_threads()), range(4), heard.append)
-    assert answers == [(n, 1) for n in range(4)] and heard == [0.25, 0.5, 0.75, 1]
+    assert answers == [(n, max(threads // 4, 1)) for n in range(4)] and heard == [
+        0.25,
+        0.5,
+        0.75,
+        1,
+    ]
     with pytest.raises(ZeroDivisionError):
         in_parallel(lambda n: 1 / n, range(4))
     with ThreadPoolExecutor() as later:

@@ -15,10 +15,11 @@ jobs:
     env:
       PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
   installed:
@@ -26,15 +27,14 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, windows-latest, macos-latest]
-        python: ["3.11", "3.13"]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 40
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
-          python-version: ${{ matrix.python }}
-      - run: pip install torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu
+          python-version-file: .python-version
+      - run: pip install torch --index-url https://download.pytorch.org/whl/cpu
       - run: pip install ".[test]"
       - run: dlbr demo --out demo
       - run: python -m pytest

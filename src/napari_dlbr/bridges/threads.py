@@ -2,15 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
-Piece = TypeVar("Piece")
-Answer = TypeVar("Answer")
 
-
-def in_parallel(
+def in_parallel[Piece, Answer](
     work: Callable[[Piece], Answer],
     pieces: Sequence[Piece],
     report: Callable[[float], None] = lambda _: None,

@@ -4,11 +4,9 @@ import tomllib
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Set
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import napari_dlbr as api
-
-Model = TypeVar("Model", bound=api.Options)
 
 _PLACEHOLDERS = {"int": "N", "float": "X", "Path": "FILE"}
 
@@ -51,7 +49,7 @@ def add_settings(
     parser.set_defaults(known=known)
 
 
-def options_from(parsed: Namespace, model: type[Model]) -> Model:
+def options_from[Model: api.Options](parsed: Namespace, model: type[Model]) -> Model:
     given = vars(parsed)
     if given.get("settings"):
         given = _read_settings(parsed.settings, parsed.known) | given

@@ -31,7 +31,7 @@ class Form(Container):
             label.setMinimumWidth(max(width, _LABEL_WIDTH))
 
     @classmethod
-    def of_the_rest(cls, model: type[api.Options], *shown: str) -> "Form":
+    def of_the_rest(cls, model: type[api.Options], *shown: str) -> Form:
         return cls(model, [name for name in model.model_fields if name not in shown])
 
     def values(self) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from threading import Lock
-from typing import TypeVar
 
 from napari_dlbr.core.errors import WrongCall
 from napari_dlbr.core.progress import Progress
@@ -13,13 +12,11 @@ from napari_dlbr.workflows.inputs import template_for
 
 WORKERS_DIED = "Every worker that tried this stack died. Give the workers more memory."
 
-Job = TypeVar("Job")
-Answer = TypeVar("Answer")
 
 _ONE_AT_A_TIME = Lock()
 
 
-def on_cluster(
+def on_cluster[Job, Answer](
     address: str,
     work: Callable[..., Answer],
     jobs: Sequence[Job],
@@ -51,7 +48,9 @@ def on_cluster(
                 yield futures[future], None
 
 
-def _task(job: Job, work: Callable[..., Answer], options: TemplateOptions, checksum: str) -> Answer:
+def _task[Job, Answer](
+    job: Job, work: Callable[..., Answer], options: TemplateOptions, checksum: str
+) -> Answer:
     # A worker may have many threads, but one fit already uses all its cores and much memory.
     with _ONE_AT_A_TIME:
         return work(job, template=_worker_template(options, checksum))

@@ -4,7 +4,6 @@ import hashlib
 import json
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from napari_dlbr.core.template import Template
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.stacks import stack_files
 from napari_dlbr.io.templates import load_template
-
-Options = TypeVar("Options", bound=TemplateOptions)
 
 # These count by their content, or not at all.
 _NOT_BY_VALUE = {"template", "template_voxel_size", "landmarks", "weights", "mask", "device"}
@@ -33,7 +30,7 @@ def template_for(options: TemplateOptions, progress: Progress = silent) -> Templ
     )
 
 
-def absolute(settings: Options) -> Options:
+def absolute[Options: TemplateOptions](settings: Options) -> Options:
     """The same settings, with paths that still hold in another working directory."""
     paths: dict[str, object] = {
         name: value.absolute() for name, value in settings if isinstance(value, Path)
