@@ -11,9 +11,9 @@ import numpy as np
 from common import TIERS, fitted, larvalign, print_table, run_parts
 
 import napari_dlbr as dlbr
-from napari_dlbr.bridges.devices import CPU, pick_device
-from napari_dlbr.bridges.image import Image
-from napari_dlbr.bridges.jacobian import cell_determinants
+from napari_dlbr.backend.devices import CPU, pick_device
+from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.jacobian import cell_determinants
 from napari_dlbr.core.progress import silent
 from napari_dlbr.io.weights import shipped_weights
 from napari_dlbr.stages.deform.refine import SCHEDULE, refine

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.ndimage import affine_transform
 
 import napari_dlbr as dlbr
-from napari_dlbr.bridges.devices import pick_device
+from napari_dlbr.backend.devices import pick_device
 from napari_dlbr.stages.target import prepare_target
 from napari_dlbr.workflows.fit import fit
 

@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 
 import napari_dlbr as dlbr
-from napari_dlbr.bridges.itk import to_image, to_itk_transform
+from napari_dlbr.backend.itk import to_image, to_itk_transform
 from napari_dlbr.stages.prealign import paper
 from napari_dlbr.stages.prealign.mattes import mattes_affine
 

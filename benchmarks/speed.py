@@ -21,14 +21,14 @@ from common import (
 from scipy.stats import entropy
 
 import napari_dlbr as dlbr
-from napari_dlbr.bridges.devices import pick_device
+from napari_dlbr.backend.devices import pick_device
 from napari_dlbr.stages.target import prepare_target
 from napari_dlbr.study.benchmark.scoring import grid_scorer
 
 ONE_PASS = """
 import sys, time, torch
 from napari_dlbr import Grid, load_weights
-from napari_dlbr.bridges.image import Image
+from napari_dlbr.backend.image import Image
 from napari_dlbr.io.weights import shipped_weights
 from napari_dlbr.stages.deform.learned import predict_field
 grid = Grid((64, 768, 512), (1, 1, 1))

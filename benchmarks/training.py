@@ -14,7 +14,7 @@ from common import NATIVE_GRID, measured, print_table, run_parts, seconds
 from torch.nn import functional
 
 import napari_dlbr as dlbr
-from napari_dlbr.bridges.devices import pick_device
+from napari_dlbr.backend.devices import pick_device
 from napari_dlbr.core.methods import GRIDS, NETWORK_NAMES
 from napari_dlbr.networks.registry import build_network
 from napari_dlbr.study.benchmark.scoring import mean_dice

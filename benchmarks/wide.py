@@ -33,7 +33,7 @@ from dock import dock_times
 from torch.utils.flop_counter import FlopCounterMode
 
 import napari_dlbr as dlbr
-from napari_dlbr.bridges.devices import pick_device
+from napari_dlbr.backend.devices import pick_device
 from napari_dlbr.core.methods import METHODS, NETWORK_NAMES
 from napari_dlbr.stages.target import prepare_target
 from napari_dlbr.study.benchmark.report import save_report

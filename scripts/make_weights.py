@@ -12,10 +12,10 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from napari_dlbr.bridges.devices import pick_device
-from napari_dlbr.bridges.image import Image
+from napari_dlbr.backend.devices import pick_device
+from napari_dlbr.backend.image import Image
 from napari_dlbr.core.methods import PAPER_GRID
-from napari_dlbr.core.recipe import Recipe
+from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.io.templates import load_template
 from napari_dlbr.io.weights import shipped_weights
 from napari_dlbr.stages.deform.learned import NETWORK_LEVEL

@@ -118,7 +118,7 @@ def test_a_users_files_are_never_replaced(batch, raw, tmp_path):
     folder, out = raw("a.tif"), tmp_path / "out"
     (out / "a").mkdir(parents=True)
     (out / "summary.csv").write_text("my own table")
-    with pytest.raises(dlbr.WrongCall, match="Rename it"):
+    with pytest.raises(dlbr.UsageError, match="Rename it"):
         batch([folder], out)
     (out / "summary.csv").rename(out / "a" / "mine.csv")
     assert [row.result for row in batch([folder], out)] == ["a-2"]
@@ -126,7 +126,7 @@ def test_a_users_files_are_never_replaced(batch, raw, tmp_path):
 
 
 def test_two_runs_do_not_share_a_folder(batch, stack_file, tmp_path):
-    with FileLock(tmp_path / ".dlbr-lock"), pytest.raises(dlbr.WrongCall, match="Another run"):
+    with FileLock(tmp_path / ".dlbr-lock"), pytest.raises(dlbr.UsageError, match="Another run"):
         batch([stack_file], tmp_path)
 
 

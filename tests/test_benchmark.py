@@ -111,7 +111,7 @@ def test_each_variation_changes_one_thing():
     _, *others = variations(featured, ["settings"]).values()
     assert [len(set(each) - set(featured)) for each in others] == [1] * 6
     for wrong in ("colour=red", "steps", "steps=many", "diffusion=0.01"):
-        with pytest.raises(dlbr.WrongCall):
+        with pytest.raises(dlbr.UsageError):
             variations(featured, [wrong])
 
 

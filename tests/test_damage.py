@@ -65,7 +65,7 @@ def test_damage_to_a_settings_file(tmp_path_factory, start, lost, inserted):
     file = tmp_path_factory.mktemp("settings") / "settings.toml"
     file.write_text(TOML[:start] + inserted + TOML[start + lost :], "utf-8")
     parsed = build_parser().parse_args(["train", "x", "--out", "y", "--settings", str(file)])
-    with suppress(dlbr.WrongCall):
+    with suppress(dlbr.UsageError):
         recipe = options_from(parsed, dlbr.Recipe)
         assert 0 < recipe.learning_rate <= 1 and min(recipe.shape) >= 8
 

@@ -59,7 +59,7 @@ def test_the_page_on_batches(run, stack_file, specimen, template):
 @pytest.mark.parametrize("program", ["SimpleITK", "ants", "navis"])
 def test_the_page_on_other_programs(program, run, result_folder, specimen, template):
     pytest.importorskip(program, reason="the consumers extra is not installed")
-    from napari_dlbr.bridges.itk import to_image
+    from napari_dlbr.backend.itk import to_image
 
     result, point = dlbr.load_result(result_folder.rename("RESULT")), specimen.points[:1]
     there = result.transform.to_specimen(point)[:, ::-1]

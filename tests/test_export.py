@@ -5,8 +5,8 @@ import SimpleITK as sitk
 from known_transforms import FLIPPED, SHIFTED, TEMPLATE, save_result, scattered, turned, worst_error
 from scipy.ndimage import map_coordinates
 
-from napari_dlbr.bridges.itk import affine_from_itk, to_image, to_itk_transform
-from napari_dlbr.core.errors import DlbrError, WrongCall
+from napari_dlbr.backend.itk import affine_from_itk, to_image, to_itk_transform
+from napari_dlbr.core.errors import DlbrError, UsageError
 from napari_dlbr.core.grid import Grid, apply_affine
 from napari_dlbr.io.exports import fields
 from napari_dlbr.workflows.export import export_transform
@@ -99,7 +99,7 @@ def test_every_itk_extension_reads_back(tmp_path, name, bend):
     ],
 )
 def test_wrong_calls_write_nothing(tmp_path, transform, name, format, message):
-    with pytest.raises(WrongCall, match=message):
+    with pytest.raises(UsageError, match=message):
         export(transform, tmp_path, name, format)
     assert [path.name for path in tmp_path.iterdir()] == ["result"]
 

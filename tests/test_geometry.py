@@ -9,12 +9,12 @@ from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
 from napari_dlbr import Grid, Transform, Volume
-from napari_dlbr.bridges.devices import CPU
-from napari_dlbr.bridges.filters import along_axes, along_bands, bands, regrid_matrices
-from napari_dlbr.bridges.image import Image
-from napari_dlbr.bridges.jacobian import cell_determinants
-from napari_dlbr.bridges.sampling import look_up, sample
-from napari_dlbr.bridges.splines import look_up_cubic
+from napari_dlbr.backend.devices import CPU
+from napari_dlbr.backend.filters import along_axes, along_bands, bands, regrid_matrices
+from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.jacobian import cell_determinants
+from napari_dlbr.backend.sampling import look_up, sample
+from napari_dlbr.backend.splines import look_up_cubic
 from napari_dlbr.core.grid import apply_affine, make_affine
 from napari_dlbr.core.shapes import smooth_noise
 from napari_dlbr.core.transform import Field

@@ -4,7 +4,7 @@ import torch
 from scipy.stats import entropy, pearsonr
 
 from napari_dlbr import Grid, Landmarks, Volume
-from napari_dlbr.bridges.devices import CPU
+from napari_dlbr.backend.devices import CPU
 from napari_dlbr.stages.assess.metrics import Scorer
 
 GRID = Grid((12, 30, 20), (3, 1, 2), (5, -4, 9))

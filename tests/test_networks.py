@@ -3,7 +3,7 @@ import torch
 from torch.nn.functional import conv3d
 
 import napari_dlbr as dlbr
-from napari_dlbr.bridges.filters import blur
+from napari_dlbr.backend.filters import blur
 from napari_dlbr.core.methods import NETWORK_NAMES, PAPER_GRID
 from napari_dlbr.io.weights import shipped_weights
 from napari_dlbr.networks import losses

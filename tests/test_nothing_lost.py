@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import napari_dlbr as dlbr
-from napari_dlbr.bridges.processes import kill_tree
+from napari_dlbr.backend.processes import kill_tree
 from napari_dlbr.cli import main
 from napari_dlbr.io.atomic import claimed
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from known_transforms import FLIPPED, TEMPLATE, save_result, scattered, turned, worst_error
 
-from napari_dlbr.core.errors import DlbrError, UnreadableFile, WrongCall
+from napari_dlbr.core.errors import DlbrError, UnreadableFile, UsageError
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.io.swc import read_swc
 from napari_dlbr.workflows import points as workflow
@@ -135,7 +135,7 @@ def test_an_earlier_mark_stays(mapped):
 def test_wrong_calls_write_nothing(result, tmp_path, target, options, message):
     source = tmp_path / "in.csv"
     source.write_text("x_um,y_um,z_um\n1,2,3\n")
-    with pytest.raises(WrongCall, match=message):
+    with pytest.raises(UsageError, match=message):
         map_points(result, source, tmp_path / target, **{"to": "template", **options})
     assert [path.read_text() for path in tmp_path.iterdir()] == ["x_um,y_um,z_um\n1,2,3\n"]
 
@@ -185,11 +185,11 @@ def test_neurons_come_out_in_micrometres_and_say_so(result, mapped, text, units)
 @pytest.mark.parametrize(
     ("text", "units", "error", "message"),
     [
-        (NODES_8_NM, None, WrongCall, "x 3750 to 4437.5.*--units"),
-        ("1 1 .03 .04 .02 .002 -1\n2 1 .04 .04 .02 .002 1\n", None, WrongCall, "--units"),
-        ("# units: pixels\n" + NODES, None, WrongCall, "--units"),
-        ("# SCALE 0.5 0.5 2\n" + NODES, None, WrongCall, "--units"),
-        ("# units: um\n" + NODES, "nm", WrongCall, "contradicts --units"),
+        (NODES_8_NM, None, UsageError, "x 3750 to 4437.5.*--units"),
+        ("1 1 .03 .04 .02 .002 -1\n2 1 .04 .04 .02 .002 1\n", None, UsageError, "--units"),
+        ("# units: pixels\n" + NODES, None, UsageError, "--units"),
+        ("# SCALE 0.5 0.5 2\n" + NODES, None, UsageError, "--units"),
+        ("# units: um\n" + NODES, "nm", UsageError, "contradicts --units"),
         ("# OFFSET 100 0 0\n" + NODES, None, UnreadableFile, "OFFSET"),
         ("# nothing\n", None, UnreadableFile, "no nodes"),
         (NODES + "10 3 1 2 3 9\n", None, UnreadableFile, "line 3.*no node"),
@@ -217,7 +217,7 @@ def test_real_neurons(shared_data, result, tmp_path, name, units, size):
         tmp_path / "b.swc",
     )
     if units:
-        with pytest.raises(WrongCall, match="--units"):
+        with pytest.raises(UsageError, match="`units`"):
             map_points(result, source, there, to="specimen")
     map_points(result, source, there, to="specimen", units=units)
     map_points(result, there, back, to="template")

@@ -10,9 +10,9 @@ from scipy.ndimage import center_of_mass
 
 import napari_dlbr as dlbr
 from napari_dlbr import Grid, Settings, Volume
-from napari_dlbr.bridges.devices import CPU
-from napari_dlbr.bridges.image import Image
-from napari_dlbr.bridges.jacobian import cell_determinants
+from napari_dlbr.backend.devices import CPU
+from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.jacobian import cell_determinants
 from napari_dlbr.core.shapes import paint_ellipsoid
 from napari_dlbr.io.weights import save_weights, shipped_weights
 from napari_dlbr.stages.deform.matching import Scale
@@ -78,7 +78,7 @@ def test_every_channel_keeps_its_type_and_the_reference_is_found(specimen, templ
 def test_two_alike_channels_are_a_close_call(specimen, template):
     twice = Volume(specimen.volume.data[[0, 0]], specimen.volume.grid)
     report = dlbr.register(twice, template).report
-    assert "--channel" in report.message and report.status == "review"
+    assert "`channel`" in report.message and report.status == "review"
 
 
 def test_the_refinement_leaves_no_fold_of_its_start(specimen, template):
@@ -251,7 +251,7 @@ def test_the_papers_pipeline_on_a_small_grid(make, tmp_path, backwards):
 
 
 def test_weights_for_another_method_are_refused(specimen, template):
-    with pytest.raises(dlbr.WrongCall, match="trained for --method dlbr"):
+    with pytest.raises(dlbr.UsageError, match="trained for `method=dlbr`"):
         dlbr.register(specimen.volume, template, Settings(weights=shipped_weights("dlbr")))
 
 

@@ -84,6 +84,6 @@ def test_a_stack_that_is_gone_is_asked_for(
 
 def test_pairs_in_another_unit_are_refused(result_folder, template):
     points = template.landmarks.points[:2]
-    with pytest.raises(dlbr.WrongCall, match="micrometres"):
+    with pytest.raises(dlbr.UsageError, match="micrometres"):
         dlbr.repair(result_folder, (points, 1000 * points))
     assert not (result_folder / "earlier").exists()

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 from pylibCZIrw.czi import create_czi
 from scipy.spatial.transform import Rotation
 
-from napari_dlbr.core.errors import MissingVoxelSize, NotAVolume, UnreadableFile, WrongCall
+from napari_dlbr.core.errors import MissingVoxelSize, NotAVolume, UnreadableFile, UsageError
 from napari_dlbr.io.stacks import describe, find_stacks, read_stack, stack_files
 from napari_dlbr.io.stacks.units import micrometres_per
 
@@ -157,7 +157,7 @@ def test_a_voxel_size_is_never_guessed(tmp_path, header):
 
 @pytest.mark.parametrize("size", [(1, 1), (0, 1, 1), (1, -1, 1), (1, 1, np.nan)])
 def test_a_wrong_voxel_size_is_a_wrong_call(tmp_path, size):
-    with pytest.raises(WrongCall):
+    with pytest.raises(UsageError):
         read_stack(write_imagej(tmp_path / "a.tif"), voxel_size=size)
 
 

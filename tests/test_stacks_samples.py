@@ -124,7 +124,7 @@ def test_planes_are_no_volumes(shared_data):
 
 
 def test_pixels_are_no_unit(shared_data):
-    with pytest.raises(MissingVoxelSize, match="--voxel-size Z Y X"):
+    with pytest.raises(MissingVoxelSize, match="`voxel_size`"):
         read_stack(shared_data / "adult-fly/CantonF41c-reduced.tif")
     volume = read_stack(shared_data / "adult-fly/tidied-mhl-62yxUAS-lacZ0-reduced.tif")
     assert volume.grid.spacing == pytest.approx((1.79954, 1.80335, 1.79954), abs=1e-5)

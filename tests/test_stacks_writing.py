@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from napari_dlbr.core.errors import UnreadableFile, WrongCall
+from napari_dlbr.core.errors import UnreadableFile, UsageError
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.stacks import (
@@ -122,23 +122,23 @@ def test_a_large_ome_tiff_is_a_bigtiff(tmp_path, monkeypatch):
     ],
 )
 def test_what_cannot_be_written_is_refused_before_and_at_writing(tmp_path, name, dtype, message):
-    with pytest.raises(WrongCall, match=message):
+    with pytest.raises(UsageError, match=message):
         check_writable(tmp_path / name, dtype)
-    with pytest.raises(WrongCall, match=message):
+    with pytest.raises(UsageError, match=message):
         write_volume(example(dtype), tmp_path / name)
     assert not list(tmp_path.iterdir())
 
 
 def test_nothing_is_overwritten(tmp_path):
     (tmp_path / "a.nrrd").write_text("mine")
-    with pytest.raises(WrongCall, match="already exists"):
+    with pytest.raises(UsageError, match="already exists"):
         write_volume(example(), tmp_path / "a.nrrd")
     assert (tmp_path / "a.nrrd").read_text() == "mine"
 
 
 def test_a_folder_that_cannot_be_made_is_refused_up_front(tmp_path):
     (tmp_path / "file").touch()
-    with pytest.raises(WrongCall, match="may write"):
+    with pytest.raises(UsageError, match="may write"):
         check_writable(tmp_path / "file/new/a.nrrd", "u1")
 
 

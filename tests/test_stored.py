@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import napari_dlbr as dlbr
-from napari_dlbr.bridges.devices import CPU
+from napari_dlbr.backend.devices import CPU
 from napari_dlbr.stages.target import prepare_target
 from napari_dlbr.study.data.cache import prealigned
 from napari_dlbr.study.data.cases import Case, find_cases

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from napari_dlbr.core.errors import DlbrError, UnreadableFile, WrongCall
+from napari_dlbr.core.errors import DlbrError, UnreadableFile, UsageError
 from napari_dlbr.io import tables
 from napari_dlbr.io.numerals import micrometres_per
 from napari_dlbr.io.table_writing import write_table
@@ -126,7 +126,7 @@ def test_our_tables_hold_no_formulas(tmp_path):
 
 def test_a_table_is_replaced_only_on_request(tmp_path):
     write_table(tmp_path / "t.csv", ["a"], [])
-    with pytest.raises(WrongCall, match="already exists"):
+    with pytest.raises(UsageError, match="already exists"):
         write_table(tmp_path / "t.csv", ["b"], [])
     write_table(tmp_path / "t.csv", ["c"], [], replace=True)
     assert (tmp_path / "t.csv").read_text() == "c\n"

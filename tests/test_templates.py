@@ -15,7 +15,7 @@ def upstream(tmp_path, monkeypatch, template):
     """A local server that publishes a small template under Larvalign's file names."""
     import SimpleITK as sitk
 
-    from napari_dlbr.bridges.itk import to_image
+    from napari_dlbr.backend.itk import to_image
 
     folder, volume = tmp_path / "upstream", template.volume
     folder.mkdir()
@@ -106,5 +106,5 @@ def test_a_template_without_a_voxel_size_names_the_right_option(tmp_path, templa
     import tifffile
 
     tifffile.imwrite(tmp_path / "bare.tif", template.volume.data[0])
-    with pytest.raises(dlbr.WrongCall, match="--template-voxel-size"):
+    with pytest.raises(dlbr.UsageError, match="`template_voxel_size`"):
         dlbr.load_template(tmp_path / "bare.tif")

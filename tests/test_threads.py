@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from napari_dlbr.bridges.threads import in_parallel
+from napari_dlbr.backend.threads import in_parallel
 
 
 @pytest.fixture(autouse=True, params=[2, 8])

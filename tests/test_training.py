@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import napari_dlbr as dlbr
-from napari_dlbr.bridges.devices import CPU
+from napari_dlbr.backend.devices import CPU
 from napari_dlbr.core.methods import NETWORK_NAMES
 from napari_dlbr.io.weights import shipped_weights
 from napari_dlbr.networks.blocks import resized, warp
@@ -111,7 +111,7 @@ def test_a_resumed_run_ends_like_an_unbroken_one(example, tmp_path, recipe):
     train_network([example], [example], recipe, whole, {})
     with pytest.raises(dlbr.Cancelled):
         train_network([example], [example], recipe, broken, {}, interrupt)
-    with pytest.raises(dlbr.WrongCall, match="other seed"):
+    with pytest.raises(dlbr.UsageError, match="other seed"):
         train_network([example], [example], recipe.model_copy(update={"seed": 1}), broken, {})
     train_network([example], [example], recipe, broken, {})
     assert same_weights(whole / "model.safetensors", broken / "model.safetensors")

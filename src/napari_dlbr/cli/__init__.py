@@ -9,7 +9,13 @@ import warnings
 from collections.abc import Sequence
 
 import napari_dlbr as api
+from napari_dlbr.cli.flags import with_flags
 from napari_dlbr.cli.parser import build_parser
+
+
+class _Notice(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return with_flags(super().format(record))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -19,6 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # or leaving sifts through all of torch's objects
     parsed = build_parser().parse_args(arguments)
     notices = logging.StreamHandler()
+    notices.setFormatter(_Notice())
     logger = logging.getLogger("napari_dlbr")
     logger.addHandler(notices)
     try:
@@ -26,8 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_: logger.warning("dlbr: %s", message)
             return int(parsed.run(parsed) or 0)
     except api.DlbrError as error:
-        print(f"dlbr: {error}", file=sys.stderr)
-        return 2 if isinstance(error, api.WrongCall) else 1
+        print(f"dlbr: {with_flags(str(error))}", file=sys.stderr)
+        return 2 if isinstance(error, api.UsageError) else 1
     except OSError as error:
         print(f"dlbr: {error}. Check the disk's room and your permissions.", file=sys.stderr)
         return 1

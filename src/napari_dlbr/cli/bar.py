@@ -6,6 +6,8 @@ from typing import Self
 
 from tqdm import tqdm
 
+from napari_dlbr.cli.flags import with_flags
+
 
 class Bar:
     """One line that follows the current stage.
@@ -39,5 +41,5 @@ class Bar:
 
     def say(self, text: str, *, error: bool = False) -> None:
         stream = sys.stderr if error else sys.stdout
-        tqdm.write(text, stream)
+        tqdm.write(with_flags(text), stream)
         stream.flush()

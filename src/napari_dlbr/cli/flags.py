@@ -2,13 +2,25 @@
 
 import tomllib
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
-from collections.abc import Set
+from collections.abc import Callable, Set
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import napari_dlbr as api
+from napari_dlbr.core.errors import respell_options
+
+type AddCommand = Callable[..., ArgumentParser]
+
+RESULT_HELP = "The folder of one stack's result."
 
 _PLACEHOLDERS = {"int": "N", "float": "X", "Path": "FILE"}
+
+
+def with_flags(message: str) -> str:
+    """Respell the options that a message names as flags."""
+    return respell_options(
+        message, lambda name, value: f"--{name.replace('_', '-')} {value or ''}".strip()
+    )
 
 
 def add_flags(
@@ -18,7 +30,7 @@ def add_flags(
     for name, field in model.model_fields.items():
         if name in without:
             continue
-        kind, text = model.kind_of(name), field.description
+        kind, text = model.kind_of(name), with_flags(field.description or "")
         how: dict[str, Any]
         if kind is bool:
             how = {"action": BooleanOptionalAction if field.default else "store_true"}
@@ -60,13 +72,13 @@ def _read_settings(path: Path, known: set[str]) -> dict[str, Any]:
     try:
         stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
-        raise api.WrongCall(
+        raise api.UsageError(
             f"{path} could not be read as TOML in UTF-8 ({error}). Write one option to a line, as "
             "in steps = 500, grid = [64, 256, 128] or network = 'dlbr'."
         ) from error
     values = {key.casefold().lstrip("-").replace("-", "_"): value for key, value in stored.items()}
     if len(values) < len(stored):
-        raise api.WrongCall(f"{path} spells one option in two ways. Keep one of them.")
+        raise api.UsageError(f"{path} spells one option in two ways. Keep one of them.")
     for name in values.keys() - known:
-        raise api.WrongCall(f"{path} sets {name}, which is no option of this command. See --help.")
+        raise api.UsageError(f"{path} sets {name}, which is no option of this command. See --help.")
     return values

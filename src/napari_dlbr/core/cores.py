@@ -1,4 +1,4 @@
-"""NumPy's work on every core. For torch's, see `bridges.threads`."""
+"""NumPy's work on every core. For torch's, see `backend.threads`."""
 
 import os
 from collections.abc import Callable

@@ -43,9 +43,9 @@ PAPER_SEED = 1
 GRIDS = {"coarse": (64, 256, 128), "medium": (64, 512, 256), "fine": PAPER_GRID}
 
 
-def shown_name(method: str) -> str:
+def display_name(method: str) -> str:
     return method.replace("lh-morph-stand-in", "LH-Morph (stand-in)")
 
 
-def shown_shape(sizes: Sequence[float]) -> str:
+def format_shape(sizes: Sequence[float]) -> str:
     return " × ".join(f"{size:g}" for size in sizes)

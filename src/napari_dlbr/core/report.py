@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, model_validator
 
-from napari_dlbr.core.settings import OutputFormat
+from napari_dlbr.core.options.output import OutputFormat
 
 FORMAT_VERSION = 1
 WHOLE = "whole brain"
@@ -101,7 +101,7 @@ class Provenance(Record, frozen=True):
     seed: int | None
     """Of the paper's sampling. The default method draws no random numbers."""
     mirrored: bool
-    """Whether the map mirrors, which only `--reversed-slices` makes it do."""
+    """Whether the map mirrors, which only `reversed_slices` makes it do."""
     stored_mirrored: bool
     """Whether the file itself declares a left-handed stack, as by a negative z step."""
     time: str

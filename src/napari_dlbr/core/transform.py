@@ -37,7 +37,7 @@ class Field:
             edges[axis] += 1
         return (a * np.cross(b, c, axis=0)).sum(axis=0)
 
-    def undo(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def invert(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Solve p + u(p) = target. Returns the points, and which of them converged.
 
         Broyden's method: it starts as the fixed-point iteration, which alone would diverge
@@ -99,7 +99,7 @@ class Transform:
         targets = apply_affine(np.linalg.inv(self.affine), points)
         if self.field is None:
             return targets, np.isfinite(targets).all(axis=-1)
-        solved, converged = self.field.undo(targets.reshape(-1, 3))
+        solved, converged = self.field.invert(targets.reshape(-1, 3))
         return solved.reshape(targets.shape), converged.reshape(targets.shape[:-1])
 
 

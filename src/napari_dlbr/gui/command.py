@@ -9,7 +9,7 @@ from typing import Any
 from qtpy.QtCore import QProcess, QProcessEnvironment
 from qtpy.QtWidgets import QPlainTextEdit
 
-from napari_dlbr.bridges.processes import kill_tree
+from napari_dlbr.backend.processes import kill_tree
 from napari_dlbr.gui.worker import Status
 
 _PROGRESS = "progress: "

@@ -71,7 +71,7 @@ def _widget(model: type[api.Options], name: str) -> Widget:
     if kind is bool:
         return CheckBox(value=default, text=label, **common)
     if get_origin(kind) is Literal:
-        choices = [(api.shown_name(each), each) for each in get_args(kind)]
+        choices = [(api.display_name(each), each) for each in get_args(kind)]
         if name == "preset":
             choices = [("{}, {} × {} × {}".format(n, *grid), n) for n, grid in api.GRIDS.items()]
         choices = [("automatic", "")] * (default is None) + choices

@@ -29,7 +29,7 @@ def micrometres_per_unit(layer: Layer) -> np.ndarray | None:
 def grid_of(layer: Layer) -> api.Grid:
     """Where a 3D image layer's voxels lie. Pixels are taken for µm: check `is_calibrated`."""
     if layer.ndim != 3 or getattr(layer, "rgb", False):
-        raise api.WrongCall(
+        raise api.UsageError(
             f"The layer {layer.name} is not a 3D stack of one channel. Split its channels into "
             "layers, or open its file with this plugin."
         )

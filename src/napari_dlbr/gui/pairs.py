@@ -50,7 +50,7 @@ class Pairing:
         right = layer.data[:, 2] > self._border
         points, partners = layer.data[~right], layer.data[right]
         if len(points) != len(partners) or not len(points):
-            raise api.WrongCall(
+            raise api.UsageError(
                 f"There are {len(points)} points on the template and {len(partners)} on the "
                 "specimen. Click each place once on both."
             )

@@ -133,7 +133,7 @@ class RegisterDock(Dock):
             if source.voxel_size and self.form.voxel_size.value == self._shown_size:
                 del values["voxel_size"]  # it is shown rounded
             elif "voxel_size" not in values and not source.is_batch:
-                raise api.WrongCall("Enter the voxel size, as z y x in micrometres.")
+                raise api.UsageError("Enter the voxel size, as z y x in micrometres.")
             settings = api.Settings.checked(source.options | values)
         except api.DlbrError as error:
             self.runner.say(str(error))

@@ -189,7 +189,7 @@ class ReviewDock(Dock):
             if not layers:
                 self.pairing = None
                 self._update_buttons()
-                raise api.WrongCall("The layer of pairs is gone. Place them again.")
+                raise api.UsageError("The layer of pairs is gone. Place them again.")
             pairs = self.pairing.pairs(layers[0])
         except api.DlbrError as error:
             self.runner.say(str(error))

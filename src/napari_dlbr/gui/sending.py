@@ -28,7 +28,7 @@ def sending(
     name = f"{layer.name} in {to}"
     if isinstance(layer, Points):
         if layer.ndim != 3:
-            raise api.WrongCall(f"The points of {layer.name} are not 3D. Place them on a stack.")
+            raise api.UsageError(f"The points of {layer.name} are not 3D. Place them on a stack.")
         points, features = (
             api.apply_affine(to_micrometres(layer), layer.data),
             layer.features.copy(),

@@ -36,7 +36,7 @@ def from_path(path: Path) -> Source:
         return Source(lambda: path, note=note, is_batch=True)
     volumes = [info for info in api.describe(path) if info.is_volume]
     if not volumes:
-        raise api.WrongCall(f"{path.name} holds no 3D stack. Choose another file.")
+        raise api.UsageError(f"{path.name} holds no 3D stack. Choose another file.")
     info, count = volumes[0], sum(each.time_points for each in volumes)
     if count > 1:
         return Source(lambda: path, info.channels, note=f"{count} volumes.", is_batch=True)

@@ -137,7 +137,7 @@ class BenchmarkDock(_CommandDock):
         self.forms.append(self.more)
         self.methods = QListWidget()
         for method in api.METHODS:
-            item = QListWidgetItem(api.shown_name(method), self.methods)
+            item = QListWidgetItem(api.display_name(method), self.methods)
             ticked = method in _FIRST_METHODS
             item.setCheckState(Qt.CheckState.Checked if ticked else Qt.CheckState.Unchecked)
         self.start = button("Start", self._run, "Finished cases are not run again.")

@@ -10,14 +10,14 @@ from zlib import crc32
 
 from filelock import FileLock, Timeout
 
-from napari_dlbr.core.errors import DlbrError, WrongCall
+from napari_dlbr.core.errors import DlbrError, UsageError
 
 PARTIAL_PREFIX = ".dlbr-partial"
 
 
 def require_new(path: Path) -> None:
     if path.exists() or path.is_symlink():
-        raise WrongCall(f"{path} already exists. Choose another name, or move it away first.")
+        raise UsageError(f"{path} already exists. Choose another name, or move it away first.")
 
 
 @contextmanager
@@ -31,10 +31,10 @@ def claimed(folder: Path, entry: str | None = None) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        remedy = "Wait for it to end." if entry else "Wait, or choose another --out."
-        raise WrongCall(f"Another run is writing to {folder / (entry or '')}. {remedy}") from None
+        remedy = "Wait for it to end." if entry else "Wait, or choose another `out`."
+        raise UsageError(f"Another run is writing to {folder / (entry or '')}. {remedy}") from None
     except OSError as error:
-        raise WrongCall(
+        raise UsageError(
             f"{folder} cannot hold results ({error.strerror or error}). "
             "Choose a folder that you may write to."
         ) from error

@@ -17,7 +17,7 @@ def load_report(result: str | Path) -> Report:
     if not file.is_file():
         raise UnreadableFile(
             f"{result} is not a result: it has no {REPORT_FILE}. "
-            "Name the folder of one stack, inside the folder that `dlbr register` wrote."
+            "Name the folder of one stack, inside a batch's folder."
         )
     try:
         content = json.loads(file.read_bytes())

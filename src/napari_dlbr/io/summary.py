@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from napari_dlbr.core.errors import UnreadableFile, WrongCall
+from napari_dlbr.core.errors import UnreadableFile, UsageError
 from napari_dlbr.core.report import Report, Status
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.reports import find_results, load_report
@@ -85,7 +85,7 @@ def load_outcomes(batch: str | Path) -> list[Outcome]:
 def check_summary_is_ours(batch: Path) -> None:
     for name, start in ((SUMMARY_FILE, header_line(_COLUMNS)), (SHEET_FILE, SHEET_START)):
         if (batch / name).exists() and not begins_with(batch / name, start):
-            raise WrongCall(
+            raise UsageError(
                 f"{batch / name} is not as dlbr wrote it, and would be replaced. "
                 "Rename it, or choose another folder."
             )

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from napari_dlbr.core.errors import UnreadableFile, WrongCall
+from napari_dlbr.core.errors import UnreadableFile, UsageError
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.numerals import BadNumeral, micrometres_per, parse_lengths, unit_statement
 from napari_dlbr.io.tables import read_lines
 
 OUTSIDE_COMMENT = "# dlbr_outside:"
-ASK_FOR_UNITS = "Give the size of one unit with --units, such as um, nm or '8 nm'."
+ASK_FOR_UNITS = "Give the size of one unit with `units`, such as um, nm or '8 nm'."
 
 _IDS_PER_COMMENT = 12
 _META = re.compile(r"#\s*meta:\s*(\{.*)", re.IGNORECASE)
@@ -118,12 +118,12 @@ def _unit(comments: list[str], given: float | None, path: Path) -> tuple[float, 
             continue
         sizes = _sizes(stated)
         if sizes is None and not given:
-            raise WrongCall(f"{path} says '{comment[:120]}', which is no length. {ASK_FOR_UNITS}")
+            raise UsageError(f"{path} says '{comment[:120]}', which is no length. {ASK_FOR_UNITS}")
         if sizes and known and not np.allclose(sizes, known, atol=0):
             other, remedy = (
-                ("--units", "Leave that out") if given else ("an earlier line", "Delete one")
+                ("`units`", "Leave that out") if given else ("an earlier line", "Delete one")
             )
-            raise WrongCall(f"{path} says '{comment[:120]}', which contradicts {other}. {remedy}.")
+            raise UsageError(f"{path} says '{comment[:120]}', which contradicts {other}. {remedy}.")
         known = known or sizes
     return known
 

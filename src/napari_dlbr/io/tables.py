@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_dlbr.core.errors import UnreadableFile, WrongCall
+from napari_dlbr.core.errors import UnreadableFile, UsageError
 from napari_dlbr.io.numerals import BadNumeral, micrometres_per, parse_lengths, unit_statement
 from napari_dlbr.io.table_writing import unguard
 
@@ -97,7 +97,7 @@ class Table:
         default = given or 1.0
         differs = any(size and not math.isclose(size, default) for size in stated)
         if differs and given:
-            raise WrongCall(f"{self.path} states another unit in {listed}. Leave out --units.")
+            raise UsageError(f"{self.path} states another unit in {listed}. Leave out `units`.")
         if differs and None in stated:
             raise UnreadableFile(
                 f"{self.path} states a unit for only some of {listed}. State it for each."

@@ -37,7 +37,7 @@ def load_transform(path: str | Path) -> Transform:
     if not file.is_file():
         raise UnreadableFile(
             f"{path} is not a result: it has no {TRANSFORM_FILE}. "
-            "Name the folder of one stack, inside the folder that `dlbr register` wrote."
+            "Name the folder of one stack, inside a batch's folder."
         )
     try:
         with safe_open(file, "np") as stored:

@@ -8,10 +8,10 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load, save
 
-from napari_dlbr.core.errors import WrongCall
+from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.methods import NETWORK_NAMES, SHIPPED
-from napari_dlbr.core.recipe import Recipe
-from napari_dlbr.core.settings import Settings
+from napari_dlbr.core.options.settings import Settings
+from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.core.template import Template
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.versions import check_version
@@ -29,30 +29,31 @@ def weights_for(settings: Settings, template: Template) -> Weights | None:
     """The weights that these settings run, if they run any. Unsuitable ones are refused."""
     method, path = settings.method, settings.weights
     if method not in NETWORK_NAMES and path is not None:
-        raise WrongCall(f"--method {method} is no network. Leave out --weights.")
+        raise UsageError(f"`method={method}` is no network. Leave out `weights`.")
     unused = settings.affine_only or (method == "default" and not settings.use_network)
     if unused or method not in NETWORK_NAMES:
         return None
     if path is None and method not in SHIPPED:
-        raise WrongCall(
-            f"No weights ship for {method}. Make some with `dlbr train --network {method}`, "
-            "and name them with --weights."
+        raise UsageError(
+            f"No weights ship for {method}. Train that network, and name them with `weights`."
         )
     weights = load_weights(path or shipped_weights(method))
     recipe, record = weights.recipe, weights.record
     if recipe.network != method:
-        raise WrongCall(f"{path} was trained for --method {recipe.network}. Use it with that.")
+        raise UsageError(f"{path} was trained for `method={recipe.network}`. Use it with that.")
     if (
         method != "default"
         and (settings.grid or settings.preset)
         and settings.shape != recipe.shape
     ):
-        raise WrongCall(f"These weights were trained on the grid {recipe.shape}. Ask for no other.")
+        raise UsageError(
+            f"These weights were trained on the grid {recipe.shape}. Ask for no other."
+        )
     general = settings.any_template or record.get("any_template")
     if not general and record.get("template_sha256") != template.checksum:
-        raise WrongCall(
+        raise UsageError(
             f"{path} was trained on another template ({record.get('template')}). Name that one "
-            "with --template, or add --any-template if this one shows the same anatomy."
+            "with `template`, or add `any_template` if this one shows the same anatomy."
         )
     return weights
 
@@ -75,9 +76,9 @@ def load_weights(path: str | Path) -> Weights:
         status = path.stat()
         return _load(path.resolve(), status.st_mtime_ns, status.st_size)
     except (SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise WrongCall(
+        raise UsageError(
             f"{path} holds no weights that we can use ({str(error)[:120]}). "
-            "Name a model.safetensors that `dlbr train` wrote."
+            "Name a model.safetensors that training wrote."
         ) from error
 
 

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, interpolate, pad
 from torch.utils.checkpoint import checkpoint
 
-from napari_dlbr.bridges.filters import along_axes, regrid_matrices
-from napari_dlbr.bridges.sampling import as_tensor, indices, look_up, sample
+from napari_dlbr.backend.filters import along_axes, regrid_matrices
+from napari_dlbr.backend.sampling import as_tensor, indices, look_up, sample
 from napari_dlbr.core.grid import Grid
 
 SLOPE = 0.2

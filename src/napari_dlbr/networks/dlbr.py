@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool3d, conv3d, conv_transpose3d, leaky_relu, max_pool3d
 
-from napari_dlbr.bridges.filters import blur
+from napari_dlbr.backend.filters import blur
 from napari_dlbr.core.progress import Progress, part_of, silent
 from napari_dlbr.networks.base import Prediction
 from napari_dlbr.networks.blocks import SLOPE, Conv, joined, padded, resized

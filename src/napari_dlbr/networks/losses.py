@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool3d
 
-from napari_dlbr.bridges.filters import along_axes
+from napari_dlbr.backend.filters import along_axes
 
 
 def squared_error(moved: Tensor, fixed: Tensor, windows: tuple[int, ...] = ()) -> Tensor:

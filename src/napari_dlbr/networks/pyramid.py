@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool3d, pad
 
-from napari_dlbr.bridges.filters import blur
+from napari_dlbr.backend.filters import blur
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.networks.base import Network, Prediction, cropped
 from napari_dlbr.networks.blocks import FieldHead, conv_block, padded, resized, warp

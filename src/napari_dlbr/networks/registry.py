@@ -3,7 +3,7 @@
 import torch
 
 from napari_dlbr.core.methods import NetworkName
-from napari_dlbr.core.recipe import Recipe
+from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.networks.base import Network
 from napari_dlbr.networks.dlbr import DlbrNetwork
 from napari_dlbr.networks.fourier_net import FourierNet

@@ -18,7 +18,7 @@ def percentile_range(channel: Volume, most_voxels: int | None = None) -> tuple[f
     if not foreground.size:
         raise UnusableStack(
             f"{channel.name} is empty: its reference channel has no voxel above zero. "
-            "Check the file, or choose another channel with --channel."
+            "Check the file, or choose another channel with `channel`."
         )
     if foreground.dtype.kind == "b":
         return 0.0, 1.0

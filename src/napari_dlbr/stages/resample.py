@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_dlbr.bridges.devices import CPU
-from napari_dlbr.bridges.filters import Band, along_axes, bands, regrid_matrices
-from napari_dlbr.bridges.image import Image, grid_points
-from napari_dlbr.bridges.sampling import as_tensor, look_up, map_points, within
-from napari_dlbr.bridges.splines import REACH, look_up_cubic
-from napari_dlbr.bridges.threads import in_parallel
-from napari_dlbr.core.errors import WrongCall
+from napari_dlbr.backend.devices import CPU
+from napari_dlbr.backend.filters import Band, along_axes, bands, regrid_matrices
+from napari_dlbr.backend.image import Image, grid_points
+from napari_dlbr.backend.sampling import as_tensor, look_up, map_points, within
+from napari_dlbr.backend.splines import REACH, look_up_cubic
+from napari_dlbr.backend.threads import in_parallel
+from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.core.transform import Transform
@@ -35,7 +35,7 @@ def output_grid(grid: Grid, voxel_size: tuple[float, ...] | None) -> Grid:
         return grid
     shape = np.ceil(grid.extent / voxel_size - 1e-6)
     if np.prod(shape) > 64 * np.prod(grid.shape, dtype=float):
-        raise WrongCall(
+        raise UsageError(
             f"An output voxel size of {voxel_size} is far finer than the grid's own, "
             f"{grid.spacing}. Give it in micrometres."
         )

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_dlbr.bridges.filters import blur
-from napari_dlbr.bridges.image import Image, grid_points
+from napari_dlbr.backend.filters import blur
+from napari_dlbr.backend.image import Image, grid_points
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.volume import Volume

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from napari_dlbr.core.errors import DlbrError
+from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.core.settings import Settings
 from napari_dlbr.io.stacks import read_stack
 from napari_dlbr.io.summary import Outcome
 from napari_dlbr.io.templates import load_template

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_dlbr.bridges.devices import pick_device
-from napari_dlbr.core.errors import WrongCall
+from napari_dlbr.backend.devices import pick_device
+from napari_dlbr.core.errors import UsageError
+from napari_dlbr.core.options.applying import ApplyOptions
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.core.settings import ApplyOptions
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.stacks import check_writable, write_volume
@@ -37,9 +37,9 @@ def warp_volume(
     interpolation = "nearest" if options.labels else options.interpolation
     warped = resample(volume, positions, grid, interpolation, progress, reached)
     if not reached.any():
-        raise WrongCall(
+        raise UsageError(
             f"No part of {volume.name} lands in the {options.to}. "
-            "Check --to, and the image's voxel size and origin."
+            "Check `to`, and the image's voxel size and origin."
         )
     return warped
 

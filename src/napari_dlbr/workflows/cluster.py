@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from threading import Lock
 
-from napari_dlbr.core.errors import WrongCall
+from napari_dlbr.core.errors import UsageError
+from napari_dlbr.core.options.reading import TemplateOptions
 from napari_dlbr.core.progress import Progress
-from napari_dlbr.core.settings import TemplateOptions
 from napari_dlbr.core.template import Template
 from napari_dlbr.workflows.inputs import template_for
 
@@ -28,13 +28,13 @@ def on_cluster[Job, Answer](
     try:
         from distributed import Client, KilledWorker, as_completed
     except ImportError as error:
-        raise WrongCall(
+        raise UsageError(
             'A scheduler needs Dask. In the project\'s folder, run: pip install ".[cluster]"'
         ) from error
     try:
         client = Client(address, timeout=20, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise WrongCall(
+        raise UsageError(
             f"No Dask scheduler answers at {address}. Check the address, as in tcp://HOST:8786."
         ) from error
     with client:
@@ -60,5 +60,5 @@ def _task[Job, Answer](
 def _worker_template(options: TemplateOptions, checksum: str) -> Template:
     template = template_for(options)
     if template.checksum != checksum:
-        raise WrongCall(f"The workers see another template at {options.template}. Share one.")
+        raise UsageError(f"The workers see another template at {options.template}. Share one.")
     return template

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_dlbr.core.cores import on_all_cores
-from napari_dlbr.core.errors import DlbrError, WrongCall
+from napari_dlbr.core.errors import DlbrError, UsageError
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.core.report import Report
 from napari_dlbr.core.volume import Volume
@@ -47,7 +47,7 @@ def average(
     if not included:
         raise DlbrError("Every result is failed or rejected. Repair or accept at least one.")
     if len(included) > MOST_RESULTS:
-        raise WrongCall(f"A cohort takes at most {MOST_RESULTS} results. Split it up.")
+        raise UsageError(f"A cohort takes at most {MOST_RESULTS} results. Split it up.")
     first = included[0]
     orders = {f: _channel_order(f, reports[f], first, reports[first]) for f in included}
 
@@ -60,7 +60,7 @@ def average(
             mean, squares = np.zeros(stack.shape, np.float32), np.zeros(stack.shape, np.float32)
             count = np.zeros(grid.shape, np.uint16)
         elif result.coverage.grid != grid or stack.dtype != kind:
-            raise WrongCall(
+            raise UsageError(
                 f"{folder} has another grid or bit depth than {first}. Average them separately."
             )
         planes = range(len(count))
@@ -129,12 +129,12 @@ def _reason(report: Report) -> str:
 def _channel_order(folder: Path, report: Report, first: Path, model: Report) -> list[int]:
     """Which of a result's channels goes into each of the cohort's."""
     if report.provenance.template_sha256 != model.provenance.template_sha256:
-        raise WrongCall(f"{folder} and {first} have different templates. Average them separately.")
+        raise UsageError(f"{folder} and {first} have different templates. Average them separately.")
     order = list(range(len(report.channels)))
     if sorted(report.channels) == sorted(set(model.channels)):
         order = [report.channels.index(name) for name in model.channels]
     if len(order) != len(model.channels) or order[model.channel - 1] != report.channel - 1:
-        raise WrongCall(
+        raise UsageError(
             f"{folder} has the channels {', '.join(report.channels)} with reference "
             f"{report.channel}, and {first} has {', '.join(model.channels)} with reference "
             f"{model.channel}. Average them separately."

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from napari_dlbr.core.errors import WrongCall
+from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.io.atomic import require_new
 from napari_dlbr.io.transforms import load_transform
@@ -24,6 +24,6 @@ def export_transform(
     elif format == "h5":
         from napari_dlbr.io.exports.saalfeld import write_saalfeld as write
     else:
-        raise WrongCall(f"There is no export format '{format}'. Choose itk, ants or h5.")
+        raise UsageError(f"There is no export format '{format}'. Choose itk, ants or h5.")
     require_new(Path(target))
     return write(result if isinstance(result, Transform) else load_transform(result), Path(target))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from napari_dlbr.bridges.image import Image
+from napari_dlbr.backend.image import Image
 from napari_dlbr.core.methods import Method, Prealignment
+from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress, part_of, silent
-from napari_dlbr.core.settings import Settings
 from napari_dlbr.core.transform import Field, Transform
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.stacks.companions import read_mask

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from napari_dlbr.core.errors import UnreadableFile
+from napari_dlbr.core.options.reading import TemplateOptions
+from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.core.report import Source
-from napari_dlbr.core.settings import Settings, TemplateOptions
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.stacks import stack_files

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from napari_dlbr.core.cores import on_all_cores
-from napari_dlbr.core.errors import WrongCall
+from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.io.atomic import require_new
@@ -45,10 +45,10 @@ def map_points(
     """
     source, target = Path(source), Path(target)
     if to not in ("template", "specimen"):
-        raise WrongCall(f"Points cannot be mapped to '{to}'. Choose template or specimen.")
+        raise UsageError(f"Points cannot be mapped to '{to}'. Choose template or specimen.")
     unit = None if units is None else micrometres_per(units)
     if units is not None and unit is None:
-        raise WrongCall(f"'{units}' is no unit of length. {ASK_FOR_UNITS}")
+        raise UsageError(f"'{units}' is no unit of length. {ASK_FOR_UNITS}")
     _require_same_kind(source, target)
     require_new(target)
     map_file = _map_neuron if is_swc(source) else _map_table
@@ -59,9 +59,9 @@ def map_points(
 def _require_same_kind(source: Path, target: Path) -> None:
     if is_swc(source):
         if not is_swc(target):
-            raise WrongCall(f"{source} is a neuron, but {target} is not. End that name in .swc.")
+            raise UsageError(f"{source} is a neuron, but {target} is not. End that name in .swc.")
     elif is_swc(target) or target.suffix.lower() not in _TABLE_SUFFIXES:
-        raise WrongCall(
+        raise UsageError(
             f"{source} is taken for a table, which cannot be written as {target}. "
             "End a table's name in .csv, and a neuron's in .swc."
         )
@@ -83,7 +83,7 @@ def _map_neuron(
     space = "specimen" if to == "template" else "template"
     grid = transform.specimen_grid if to == "template" else transform.template_grid
     if not neuron.unit_known and not _could_be_micrometres(neuron.points, grid):
-        raise WrongCall(
+        raise UsageError(
             f"{source} states no unit, and does not seem to be in µm: its nodes span "
             f"{_span(neuron.points)}, and the {space} {_span(grid.corners())}. {ASK_FOR_UNITS}"
         )

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_dlbr.bridges.image import Image
+from napari_dlbr.backend.image import Image
 from napari_dlbr.core.grid import make_affine
 from napari_dlbr.core.methods import Prealignment
+from napari_dlbr.core.options.settings import StackOptions
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.core.settings import StackOptions
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.stages.prealign.paper import paper_normalised
 from napari_dlbr.stages.prealign.reference import Choice, choose_placement

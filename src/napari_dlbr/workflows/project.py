@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from napari_dlbr.core.errors import WrongCall
+from napari_dlbr.core.errors import UsageError
 from napari_dlbr.io.atomic import require_new, staged
 from napari_dlbr.io.pictures import projection
 from napari_dlbr.io.reports import REPORT_FILE, load_report
@@ -20,7 +20,7 @@ def project(
     """
     source, out = Path(source), Path(out)
     if out.suffix.lower() != ".png":
-        raise WrongCall(f"A projection is a PNG. End the name {out} in .png.")
+        raise UsageError(f"A projection is a PNG. End the name {out} in .png.")
     require_new(out)
     if (source / REPORT_FILE).exists():
         report = load_report(source)

@@ -10,14 +10,14 @@ from platform import python_version
 import numpy as np
 import torch
 
-from napari_dlbr.bridges.devices import CPU, pick_device
-from napari_dlbr.bridges.image import Image
-from napari_dlbr.bridges.sampling import as_tensor
+from napari_dlbr.backend.devices import CPU, pick_device
+from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.core.methods import PAPER_SEED
+from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress, part_of, silent
 from napari_dlbr.core.report import Provenance, Report, Source, now
 from napari_dlbr.core.result import Result
-from napari_dlbr.core.settings import Settings
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.stacks import read_stack

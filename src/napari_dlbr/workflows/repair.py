@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_dlbr.bridges.image import Image
-from napari_dlbr.core.errors import UnreadableFile, WrongCall
+from napari_dlbr.backend.image import Image
+from napari_dlbr.core.errors import UnreadableFile, UsageError
+from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.core.report import Edit, Report, Source, now
 from napari_dlbr.core.result import Result
-from napari_dlbr.core.settings import Settings
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
@@ -139,7 +139,7 @@ def undo_repair(result: str | Path) -> Result:
     """Go back one repair. The repaired result is kept too, in the `earlier` folder."""
     with _held(result) as folder:
         if (earlier := before_repair(folder)) is None:
-            raise WrongCall(f"{result} has no repair to undo.")
+            raise UsageError(f"{result} has no repair to undo.")
         restored = load_result(earlier)
         save_result(restored, folder, supersede=True)
     refresh_batch_of(folder)
@@ -148,7 +148,7 @@ def undo_repair(result: str | Path) -> Result:
 
 def _check_pairs(points: np.ndarray, partners: np.ndarray, transform: Transform) -> None:
     if not 1 <= len(points) <= MOST_PAIRS:
-        raise WrongCall(f"A repair takes 1 to {MOST_PAIRS} pairs, and got {len(points)}.")
+        raise UsageError(f"A repair takes 1 to {MOST_PAIRS} pairs, and got {len(points)}.")
     sides = (
         ("template", points, transform.template_grid),
         ("specimen", partners, transform.specimen_grid),
@@ -157,7 +157,7 @@ def _check_pairs(points: np.ndarray, partners: np.ndarray, transform: Transform)
         # A click at the very edge of a scan is fine.
         roomy = grid.around(grid.centre, (1, 1, 1), 1.2 * grid.extent)
         for z, y, x in placed[~roomy.contains(placed)]:
-            raise WrongCall(
+            raise UsageError(
                 f"The {side} point at x {x:g}, y {y:g}, z {z:g} lies outside the {side}. Give "
                 "points in micrometres, with the specimen as BigWarp's moving image."
             )
@@ -168,9 +168,9 @@ def _same_template(
 ) -> Template:
     template = given if isinstance(given, Template) else inputs.template_for(settings, progress)
     if template.checksum != report.provenance.template_sha256:
-        raise WrongCall(
+        raise UsageError(
             f"{template.name} is not the template that this result was registered to "
-            f"({report.provenance.template}). Name that one with --template."
+            f"({report.provenance.template}). Name that one with `template`."
         )
     return template
 
@@ -181,18 +181,18 @@ def _same_stack(
     source, grid = report.provenance.input, transform.specimen_grid
     if isinstance(given, Volume):
         if given.data.shape != (len(report.channels), *grid.shape):
-            raise WrongCall(f"{given.name} has another shape than {source.name}. Pass that stack.")
+            raise UsageError(f"{given.name} has another shape than {source.name}. Pass that stack.")
         return replace(given, grid=grid), source
     path = given or source.path
     if path is None or not Path(path).exists():
         raise UnreadableFile(
             f"A repair needs the raw stack, and {path or source.name} is not there. "
-            "Say where it is with --stack."
+            "Say where it is with `stack`."
         )
     if inputs.hash_stack(Path(path)) != source.sha256:
         raise UnreadableFile(
             f"{path} is not the stack that this result was made from, or has changed since. "
-            "Name the original with --stack, or register it again."
+            "Name the original with `stack`, or register it again."
         )
     volume = read_stack(
         path, series=source.series, time_point=source.time_point, voxel_size=grid.spacing

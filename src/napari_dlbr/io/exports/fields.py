@@ -49,7 +49,7 @@ def inverted(field: Field, template: Grid, lattice: Grid) -> Field:
     """The field that undoes `field` wherever that sends the template; `lattice` as above."""
 
     def backwards(points: np.ndarray) -> np.ndarray:
-        return field.undo(points)[0] - points
+        return field.invert(points)[0] - points
 
     probes = _probes(field, template)
     reach = displaced_outline(field, template)
@@ -108,7 +108,7 @@ def _sample(
             f"An exported field is off by more than {TOLERANCE_UM} µm in "
             f"{np.mean(errors > TOLERANCE_UM):.2%} of the template, and by {errors.max():.1f} µm "
             "at the worst place tried: the map folds or bends more sharply than a field of "
-            "practical size can follow. `dlbr points` and `dlbr apply` use the map itself.",
+            "practical size can follow. Points and images that are mapped here use the map itself.",
             stacklevel=2,
         )
     return _tabulated(displacement, grid)

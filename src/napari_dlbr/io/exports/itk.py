@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from napari_dlbr.bridges.itk import affine_to_itk, to_itk_transform, to_vector_image
-from napari_dlbr.core.errors import DlbrError, WrongCall
+from napari_dlbr.backend.itk import affine_to_itk, to_itk_transform, to_vector_image
+from napari_dlbr.core.errors import DlbrError, UsageError
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.exports.fields import inverted, with_margin
@@ -22,7 +22,7 @@ _SUFFIXES = (".h5", ".hdf5", ".hdf", ".tfm", ".txt")
 def write_itk(transform: Transform, path: Path) -> list[Path]:
     """Write one file for `SimpleITK.ReadTransform`: template to specimen, in µm."""
     if path.suffix not in _SUFFIXES and not (path.suffix == ".mat" and transform.field is None):
-        raise WrongCall(
+        raise UsageError(
             f"ITK cannot keep this transform in a file named {path.name}. "
             f"End the name in one of {', '.join(_SUFFIXES)}; the first is the quickest to read."
         )

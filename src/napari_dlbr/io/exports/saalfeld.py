@@ -9,7 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from napari_dlbr.core.errors import WrongCall
+from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.grid import Grid, make_affine
 from napari_dlbr.core.transform import Field, Transform
 from napari_dlbr.io.atomic import staged
@@ -59,10 +59,10 @@ def _require_positive(template: Grid, path: Path) -> None:
     )
     lowest = centres.min(axis=0)
     if lowest.min() < -TOLERANCE_UM:
-        raise WrongCall(
+        raise UsageError(
             f"{path.name} cannot be written as h5: this template reaches {'zyx'[lowest.argmin()]} "
             f"= {lowest.min():.6g} µm, and navis misreads fields with negative coordinates. "
-            "Export as itk or ants, or map neurons with `dlbr points`."
+            "Export as itk or ants, or map the points themselves."
         )
 
 

@@ -11,9 +11,9 @@ from uuid import uuid4
 
 import numpy as np
 
-from napari_dlbr.core.errors import MissingVoxelSize, NotAVolume, UnreadableFile, WrongCall
+from napari_dlbr.core.errors import MissingVoxelSize, NotAVolume, UnreadableFile, UsageError
 from napari_dlbr.core.grid import Grid
-from napari_dlbr.core.methods import shown_shape
+from napari_dlbr.core.methods import format_shape
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.stacks import limits
 from napari_dlbr.io.stacks.faults import reading
@@ -71,7 +71,7 @@ def _grid(path: Path, series: Series, info: SeriesInfo, voxel_size: Sequence[flo
     if spacing is None:
         raise MissingVoxelSize(
             f"{path} does not record its voxel size in z, y and x. "
-            "Give it in micrometres with --voxel-size Z Y X."
+            "Give it in micrometres, as z, y and x, with `voxel_size`."
         )
     return series.placement.grid(info.shape_czyx[1:], spacing)
 
@@ -86,7 +86,7 @@ def _slice_by_slice(path: Path, series: int, time: int, info: SeriesInfo) -> Any
     try:
         import dask.array
     except ImportError as error:
-        raise WrongCall(
+        raise UsageError(
             'Reading lazily needs Dask. In the project\'s folder, run: pip install ".[napari]"'
         ) from error
 
@@ -136,9 +136,9 @@ def _opened(path: Path) -> Iterator[list[Series]]:
 
 def _check_voxel_size(size: Sequence[float]) -> None:
     if len(size) != 3 or not all(0 < step < np.inf for step in size):
-        raise WrongCall(
+        raise UsageError(
             f"The voxel size {tuple(size)} is not three positive numbers. "
-            "Give it in micrometres with --voxel-size Z Y X."
+            "Give it in micrometres, as z, y and x, with `voxel_size`."
         )
 
 
@@ -146,13 +146,13 @@ def _choose_series(path: Path, found: list[Series], number: int | None) -> tuple
     infos = [each.info(stack_name(path)) for each in found]
     if number is not None and not 1 <= number <= len(infos):
         raise UnreadableFile(
-            f"{path} has no series {number}. Choose from 1 to {len(infos)} with --series."
+            f"{path} has no series {number}. Choose from 1 to {len(infos)} with `series`."
         )
     wanted = range(len(infos)) if number is None else [number - 1]
     volumes = [index for index in wanted if infos[index].is_volume]
     if not volumes:
         subject = path if number is None else f"Series {number} of {path}"
-        shape = shown_shape(infos[wanted[0]].shape_czyx[1:])
+        shape = format_shape(infos[wanted[0]].shape_czyx[1:])
         raise NotAVolume(
             f"{subject} is a single plane, not a volume: it has {shape} voxels in z, y, x. "
             "Choose a z-stack. If slices were saved as channels or time points, "
@@ -162,7 +162,7 @@ def _choose_series(path: Path, found: list[Series], number: int | None) -> tuple
         listed = ", ".join(f"{index + 1} ({infos[index].name})" for index in volumes[:_LISTED])
         more = ", ..." if len(volumes) > _LISTED else ""
         raise UnreadableFile(
-            f"{path} holds {len(volumes)} volumes. Choose one with --series: {listed}{more}."
+            f"{path} holds {len(volumes)} volumes. Choose one with `series`: {listed}{more}."
         )
     return volumes[0], infos[volumes[0]]
 
@@ -173,6 +173,6 @@ def _choose_time(path: Path, info: SeriesInfo, number: int | None) -> int:
     if number is None or not 1 <= number <= info.time_points:
         problem = f"{info.time_points} time points" if number is None else f"no time point {number}"
         raise UnreadableFile(
-            f"{path} has {problem}. Choose from 1 to {info.time_points} with --time-point."
+            f"{path} has {problem}. Choose from 1 to {info.time_points} with `time_point`."
         )
     return number - 1

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from napari_dlbr.core.errors import WrongCall
+from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.atomic import require_new, staged
 from napari_dlbr.io.stacks.formats import extension, load_format
@@ -29,17 +29,17 @@ def check_writable(path: str | Path, dtype: DTypeLike) -> None:
     """Raise now what `write_volume` would raise about this name and type."""
     path, kind = Path(path), np.dtype(dtype).name
     if extension(path.name) not in _WRITERS:
-        raise WrongCall(
+        raise UsageError(
             f"{path} names no format that can be written. End it in one of {', '.join(_USUAL)}."
         )
     if kind not in _WRITERS[extension(path.name)][1]:
         able = ", ".join(usual for usual in _USUAL if kind in _WRITERS[usual][1])
         remedy = f"End its name in one of {able}." if able else "Use integers or floats."
-        raise WrongCall(f"{path} cannot hold voxels of type {kind}. {remedy}")
+        raise UsageError(f"{path} cannot hold voxels of type {kind}. {remedy}")
     require_new(path)
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise WrongCall(
+        raise UsageError(
             f"{path} cannot be made in {folder}. Choose a folder that you may write to."
         )
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_dlbr.core.errors import DlbrError, MissingVoxelSize, WrongCall
+from napari_dlbr.core.errors import DlbrError, MissingVoxelSize, UsageError
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.core.template import Landmarks, Template
 from napari_dlbr.core.volume import Volume
@@ -48,16 +48,16 @@ def load_template(
             return make_template(image, outline, marks or drawn)
         path = larvalign.fetch_larvalign(progress) if source == "larvalign" else Path(source)
         if not path.exists():
-            raise WrongCall(
+            raise UsageError(
                 f"There is no template '{source}'. Name larvalign, stand-in, a folder or an image."
             )
         if not path.is_dir() or find_stacks([path]) == [path]:
             return make_template(read_stack(path, voxel_size=voxel_size), None, marks)
         return _load_folder(path, voxel_size, marks)
     except MissingVoxelSize as error:
-        raise WrongCall(str(error).replace("--voxel-size", "--template-voxel-size")) from error
+        raise UsageError(str(error).replace("`voxel_size`", "`template_voxel_size`")) from error
     except DlbrError as error:
-        raise WrongCall(str(error)) from error
+        raise UsageError(str(error)) from error
 
 
 def make_template(
@@ -65,7 +65,7 @@ def make_template(
 ) -> Template:
     """A template from an image in memory. Without landmarks it gets automatic ones."""
     if len(volume.data) > 1:
-        raise WrongCall(
+        raise UsageError(
             f"The template {volume.name} has {len(volume.data)} channels. "
             "Save its reference stain alone, and name that file."
         )
@@ -73,11 +73,11 @@ def make_template(
     for what, part in (("", volume), ("mask of the ", mask)):
         if part is not None:
             if not np.nanmax(part.data) > (0 if what else np.nanmin(part.data)):
-                raise WrongCall(f"The {what}template {volume.name} is empty. Check the file.")
+                raise UsageError(f"The {what}template {volume.name} is empty. Check the file.")
             digest.update(f"{part.data.dtype} {part.grid}".encode())
             digest.update(np.ascontiguousarray(part.data).data)
     if landmarks is not None and not volume.grid.contains(landmarks.points).any():
-        raise WrongCall(
+        raise UsageError(
             f"No landmark lies inside the template {volume.name}. "
             "Give x, y and z in micrometres, in the template's own frame."
         )
@@ -89,7 +89,7 @@ def make_template(
 
 
 def save_template(template: Template, folder: str | Path) -> None:
-    """Write a new folder that `--template` takes, as of a cohort's mean."""
+    """Write a new folder that `template` takes, as of a cohort's mean."""
     with staged(Path(folder)) as partial:
         write_volume(template.volume, partial / "template.nrrd")
         if (mask := template.mask) is not None:
@@ -105,7 +105,7 @@ def _check_format(file: Path) -> None:
         try:
             check_version(json.loads(file.read_bytes())["format_version"], FORMAT_VERSION, file)
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise WrongCall(f"{file} is damaged ({error}). Copy the template again.") from error
+            raise UsageError(f"{file} is damaged ({error}). Copy the template again.") from error
 
 
 def _completed(supplied: Landmarks, own: Landmarks) -> Landmarks:
@@ -127,7 +127,7 @@ def _load_folder(
         for name in names:
             found = [path for path in stacks if stack_name(path).casefold() == name.casefold()]
             if len(found) > 1:
-                raise WrongCall(
+                raise UsageError(
                     f"{folder} holds both {found[0].name} and {found[1].name}. Keep one."
                 )
             if found:
@@ -136,7 +136,7 @@ def _load_folder(
 
     image_path, mask_path = named(_IMAGE_NAMES), named(_MASK_NAMES)
     if image_path is None:
-        raise WrongCall(
+        raise UsageError(
             f"{folder} holds no image named template.*. Rename the image, or name it directly."
         )
     grid = read_grid(image_path, voxel_size)

@@ -54,7 +54,7 @@ def fetch_larvalign(progress: Progress = silent) -> Path:
             raise DlbrError(
                 f"The Larvalign template could not be fetched ({str(error)[:120]}). On a "
                 f"machine with internet, download {', '.join(missing)} from {SOURCE} and put "
-                f"them in {folder}. Or name another template with --template."
+                f"them in {folder}. Or name another template with `template`."
             ) from error
     for name, blob_id in BLOB_IDS.items():
         if _blob_id(folder / name) != blob_id:

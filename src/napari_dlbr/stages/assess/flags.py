@@ -56,7 +56,7 @@ def _overall_flags(
         message = (
             f"Channel {chosen + 1} ({stack.channels[chosen]}) was taken as the reference stain, "
             f"but channel {other + 1} ({stack.channels[other]}) fits almost as well. "
-            "Name the right one with --channel."
+            "Name the right one with `channel`."
         )
         yield Flag(region=WHOLE, message=message, kind="stain")
     size = stack.grid.stretch(affine)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_dlbr.bridges.sampling import as_tensor
-from napari_dlbr.bridges.threads import in_parallel
+from napari_dlbr.backend.sampling import as_tensor
+from napari_dlbr.backend.threads import in_parallel
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.report import LandmarkScore, Metrics
 from napari_dlbr.core.template import Landmarks, Template

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_dlbr.bridges.filters import blur
-from napari_dlbr.bridges.image import Image, grid_points
-from napari_dlbr.bridges.jacobian import cell_determinants, cells_of
-from napari_dlbr.bridges.sampling import as_tensor
+from napari_dlbr.backend.filters import blur
+from napari_dlbr.backend.image import Image, grid_points
+from napari_dlbr.backend.jacobian import cell_determinants, cells_of
+from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.core.report import RegionScore
 from napari_dlbr.core.template import Landmarks
 from napari_dlbr.stages.deform.matching import Scale, matcher_for, overall_agreement
-from napari_dlbr.stages.deform.refine import GLANCE, refine
+from napari_dlbr.stages.deform.refine import QUICK_SCHEDULE, refine
 from napari_dlbr.stages.target import Target
 
 _PATCH_NODES = 2.5
@@ -60,16 +60,16 @@ def gather_evidence(
     usual = ratio[visible].quantile(0.7) if visible.any() else 1.0
     missing = visible & (ratio < _ABSENT * usual)
 
-    weight = matcher.telling * match.imaged
+    weight = matcher.contrast_weight * match.imaged
     support = blur(weight, _PATCH_NODES)
     patches = blur(weight * match.correlation, _PATCH_NODES) / support.clamp(min=1e-6)
-    judged = tissue & imaged & (support > 0.1 * blur(matcher.telling, _PATCH_NODES).max())
+    judged = tissue & imaged & (support > 0.1 * blur(matcher.contrast_weight, _PATCH_NODES).max())
 
     vectors = field.regridded(nodes).values
     shift, better = torch.zeros_like(matcher.tissue), field
     if not refined:
         start = Image(vectors, nodes)
-        better = refine(target, specimen, affine, start, schedule=GLANCE).regridded(nodes)
+        better = refine(target, specimen, affine, start, schedule=QUICK_SCHEDULE).regridded(nodes)
         shift = (better.values - vectors).square().sum(dim=0).sqrt()
 
     points = grid_points(nodes, target.device) + vectors.movedim(0, -1)

@@ -5,8 +5,8 @@ import torch
 from scipy.fft import dct
 from torch import Tensor
 
-from napari_dlbr.bridges.filters import along_axes
-from napari_dlbr.bridges.sampling import as_tensor
+from napari_dlbr.backend.filters import along_axes
+from napari_dlbr.backend.sampling import as_tensor
 
 _STRETCH = 0.003
 _SLACK = 0.1

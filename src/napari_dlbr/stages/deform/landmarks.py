@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_dlbr.bridges.filters import linear_weights
-from napari_dlbr.bridges.image import Image, grid_points
-from napari_dlbr.bridges.sampling import as_tensor
+from napari_dlbr.backend.filters import linear_weights
+from napari_dlbr.backend.image import Image, grid_points
+from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.core.grid import apply_affine
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.stages.deform.elastic import Elastic

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from napari_dlbr.bridges.devices import quick_precision
-from napari_dlbr.bridges.image import Image
-from napari_dlbr.bridges.sampling import as_tensor
+from napari_dlbr.backend.devices import quick_precision
+from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.networks.base import Network

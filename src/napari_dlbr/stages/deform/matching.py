@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_dlbr.bridges.filters import along_axes, blur, regrid_matrices
-from napari_dlbr.bridges.image import Image, grid_points
-from napari_dlbr.bridges.sampling import as_tensor
+from napari_dlbr.backend.filters import along_axes, blur, regrid_matrices
+from napari_dlbr.backend.image import Image, grid_points
+from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.stages.target import BLUR_VOX, Target
 
 _LEAST_VARIANCE = 2e-5
 _LEAST_MISFIT = 0.05
-_TELLING_VARIANCE = 1e-3
+_HALF_WEIGHT_VARIANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Matcher:
         mean, square = self._window(self._moments)
         variance = (square - mean**2).clamp(min=0)
         self.tissue = target.tissue.regridded(self.nodes).values[0]
-        self.telling = self.tissue * variance / (variance + _TELLING_VARIANCE)
+        self.contrast_weight = self.tissue * variance / (variance + _HALF_WEIGHT_VARIANCE)
         """How much each node's correlation says: nothing where the template is flat."""
 
     def match(self, moving: Image, affine: np.ndarray, field: Image) -> Match:
@@ -95,7 +95,7 @@ class Matcher:
 
     def agreement(self, match: Match, where: Tensor | float = 1.0) -> float:
         """The mean local correlation over the imaged tissue, or a part of it."""
-        weight = self.telling * match.imaged * where
+        weight = self.contrast_weight * match.imaged * where
         return float((weight * match.correlation).sum() / weight.sum().clamp(min=1e-6))
 
     def forces(self, match: Match) -> tuple[Tensor, Tensor]:
@@ -124,5 +124,5 @@ def overall_agreement(target: Target, specimen: Image, affine: np.ndarray, field
     for tissue outside the scan."""
     matcher = matcher_for(target, Scale(2))
     match = matcher.match(target.moving(specimen, affine, 2), affine, field)
-    imaged = float((matcher.telling * match.imaged).sum() / matcher.telling.sum())
+    imaged = float((matcher.contrast_weight * match.imaged).sum() / matcher.contrast_weight.sum())
     return float(matcher.agreement(match) * imaged**0.25)

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_dlbr.bridges.filters import blur
-from napari_dlbr.bridges.image import Image
-from napari_dlbr.bridges.jacobian import cofactors
+from napari_dlbr.backend.filters import blur
+from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.jacobian import cofactors
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.stages.deform.elastic import Elastic
 from napari_dlbr.stages.deform.matching import Scale, matcher_for
@@ -39,7 +39,7 @@ SCHEDULE = (
     # Synthetic specimens gain from less blur and a stiffer field here, but real brains lose.
     Round(Scale(1, blur_vox=0.6, window_nodes=0.55), 6, 3.5),
 )
-GLANCE = (Round(Scale(4), 12, 3.0, momentum=0.7), Round(Scale(2), 10, 6.0, momentum=0.7))
+QUICK_SCHEDULE = (Round(Scale(4), 12, 3.0, momentum=0.7), Round(Scale(2), 10, 6.0, momentum=0.7))
 """Enough to judge a map by, in a time that does not depend on how wrong it is."""
 _DAMPING = 1.3
 """Blocks make the images seem softer than they are, and full steps would swing to and fro."""

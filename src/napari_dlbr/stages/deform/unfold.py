@@ -2,9 +2,9 @@
 
 from torch.nn.functional import pad
 
-from napari_dlbr.bridges.filters import blur
-from napari_dlbr.bridges.image import Image
-from napari_dlbr.bridges.jacobian import cell_determinants
+from napari_dlbr.backend.filters import blur
+from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.jacobian import cell_determinants
 
 _LEAST_DETERMINANT = 0.05
 _LOCAL_ROUNDS = 30

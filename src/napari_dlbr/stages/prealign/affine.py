@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_dlbr.bridges.filters import blur
-from napari_dlbr.bridges.image import Image, grid_points
-from napari_dlbr.bridges.sampling import as_tensor
+from napari_dlbr.backend.filters import blur
+from napari_dlbr.backend.image import Image, grid_points
+from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.stages.target import Target
 
 RIGID, AFFINE = 6, 12

@@ -7,9 +7,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from napari_dlbr.bridges.image import Image
-from napari_dlbr.bridges.sampling import as_tensor
-from napari_dlbr.bridges.threads import in_parallel
+from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.sampling import as_tensor
+from napari_dlbr.backend.threads import in_parallel
 from napari_dlbr.core.errors import UnusableStack
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.volume import Volume
@@ -64,7 +64,7 @@ def normalise(image: Image, spacing: float, name: str) -> Image:
     if highest - lowest <= 1e-6 * max(abs(highest), abs(lowest)):
         raise UnusableStack(
             f"{name} is empty: its reference channel holds no signal. "
-            "Check the file, or choose another channel with --channel."
+            "Check the file, or choose another channel with `channel`."
         )
     background = _background(values)
     above = values[values > background]

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from napari_dlbr.bridges.image import Image
+from napari_dlbr.backend.image import Image
 from napari_dlbr.core.grid import make_affine
 from napari_dlbr.stages.prealign.affine import AFFINE, RIGID, AffineFitter
 from napari_dlbr.stages.prealign.normalise import compress, smoothed

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from napari_dlbr.bridges.image import Image
-from napari_dlbr.bridges.threads import in_parallel
+from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.threads import in_parallel
 from napari_dlbr.core.errors import UnusableStack
 from napari_dlbr.core.progress import Progress, part_of, silent
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.stages.deform.matching import overall_agreement
-from napari_dlbr.stages.deform.refine import GLANCE, refine
+from napari_dlbr.stages.deform.refine import QUICK_SCHEDULE, refine
 from napari_dlbr.stages.prealign.pose import Pose, polish_pose, search_poses
 from napari_dlbr.stages.prealign.size import check_fitted_size, check_spread
 from napari_dlbr.stages.target import Target
@@ -83,7 +83,7 @@ def _second_look(target: Target, placements: list[Placement], progress: Progress
     """An affine mostly compares outlines. Deform each contender a little, and compare insides."""
 
     def agreement(each: Placement) -> float:
-        field = refine(target, each.image, each.pose.affine, schedule=GLANCE)
+        field = refine(target, each.image, each.pose.affine, schedule=QUICK_SCHEDULE)
         return overall_agreement(target, each.image, each.pose.affine, field) + 1e-6
 
     agreements = in_parallel(agreement, placements, partial(part_of(progress, "pose", 0.8, 1), ""))

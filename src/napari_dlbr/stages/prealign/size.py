@@ -4,7 +4,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from napari_dlbr.bridges.image import Image
+from napari_dlbr.backend.image import Image
 from napari_dlbr.core.errors import NotAVolume, UnusableStack
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.stages.prealign.pose import Pose, relative_size
@@ -44,7 +44,7 @@ def check_fitted_size(stack: Volume, pose: Pose) -> None:
 def _refuse(stack: Volume, reason: str) -> NoReturn:
     raise UnusableStack(
         f"{stack.name} has an implausible voxel size: at {_triple(stack.grid.spacing)} µm "
-        f"(z, y, x), {reason}. Give the true size with --voxel-size Z Y X, or check the template."
+        f"(z, y, x), {reason}. Give the true size with `voxel_size`, or check the template."
     )
 
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from napari_dlbr.core.errors import WrongCall
-from napari_dlbr.core.methods import GRIDS, NETWORK_NAMES, shown_shape
+from napari_dlbr.core.errors import UsageError
+from napari_dlbr.core.methods import GRIDS, NETWORK_NAMES, format_shape
+from napari_dlbr.core.options.study import DataOptions, Recipe, Study
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.core.recipe import DataOptions, Recipe, Study
 from napari_dlbr.stages.deform.baselines import require_toolkit
 from napari_dlbr.study.benchmark.entrants import make_entrant
 from napari_dlbr.study.benchmark.footprint import measure_footprint
@@ -39,7 +39,7 @@ def ablate(
     recipes = variations(recipe, vary)
     study = absolute(study or Study())
     if study.weights is not None:
-        raise WrongCall("An ablation trains its own networks. Leave out --weights.")
+        raise UsageError("An ablation trains its own networks. Leave out `weights`.")
     shared = {"grid": recipe.shape, "prealign": recipe.prealign}
     study = study.model_copy(update=shared | {"cache": study.cache or out / "cache"})
     methods = dict.fromkeys([recipe.network, *(study.methods or ())])
@@ -61,7 +61,7 @@ def ablate(
                 entrants.append(make_entrant(f"{method}: {change}", method, study, template, file))
         else:
             for shape in shapes:
-                name = f"{method}: {shown_shape(shape)}"
+                name = f"{method}: {format_shape(shape)}"
                 there = study.model_copy(update={"grid": shape})
                 entrants.append(make_entrant(name, method, there, template))
     footprints = [
@@ -85,10 +85,10 @@ def variations(recipe: Recipe, vary: Sequence[str]) -> dict[str, Recipe]:
         if meaning(changed) not in map(meaning, found.values()):
             on_grid = name in ("grid", "preset", "crop")
             shape = changed.crop if name == "crop" else changed.shape
-            shown = shown_shape(shape or ()) if on_grid else getattr(changed, name)
+            shown = format_shape(shape or ()) if on_grid else getattr(changed, name)
             found[f"{name.replace('preset', 'grid').replace('_', '-')}={shown}"] = changed
     if len(found) == 1:
-        raise WrongCall("Nothing differs from the featured run. Give --vary another value.")
+        raise UsageError("Nothing differs from the featured run. Give `vary` another value.")
     return found
 
 
@@ -108,7 +108,7 @@ def _changes(recipe: Recipe, vary: Sequence[str]) -> Iterator[tuple[str, object]
         elif value and name in Recipe.model_fields.keys() - {"network", "start_from"}:
             yield name, re.split(r"[x×,\s]+", value) if name in ("grid", "crop") else value
         else:
-            raise WrongCall(
-                f"--vary cannot be {text}. Give grids, settings, or an option of training with "
+            raise UsageError(
+                f"`vary` cannot be {text}. Give grids, settings, or an option of training with "
                 "its value, as in diffusion=0.1 or grid=32x128x64."
             )

@@ -12,11 +12,11 @@ from time import perf_counter
 
 import numpy as np
 
-from napari_dlbr.bridges.processes import peak_bytes
+from napari_dlbr.backend.processes import peak_bytes
 from napari_dlbr.core.errors import DlbrError
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.methods import NETWORK_NAMES
-from napari_dlbr.core.settings import Settings
+from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.transforms import TRANSFORM_FILE, save_transform
@@ -45,7 +45,7 @@ def main(folder: Path) -> None:
 
 
 def _default(stack: Volume, settings: Settings, costs: dict[str, float]) -> Callable[[], Transform]:
-    from napari_dlbr.bridges.devices import pick_device
+    from napari_dlbr.backend.devices import pick_device
     from napari_dlbr.stages.target import prepare_target
     from napari_dlbr.workflows.fit import fit
     from napari_dlbr.workflows.inputs import template_for
@@ -71,7 +71,7 @@ def _pairwise(moving: Volume, fixed: Volume, settings: Settings) -> Callable[[],
         if method != "identity":
             load_toolkit(method)
         return partial(run_baseline, method, moving, fixed, settings.device)
-    from napari_dlbr.bridges.devices import pick_device
+    from napari_dlbr.backend.devices import pick_device
     from napari_dlbr.io.weights import load_weights, shipped_weights
     from napari_dlbr.workflows.fit import fit_pair
 

@@ -4,11 +4,12 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_dlbr.bridges.devices import pick_device
-from napari_dlbr.core.errors import WrongCall
+from napari_dlbr.backend.devices import pick_device
+from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.methods import METHODS, NETWORK_NAMES, SHIPPED, Method
-from napari_dlbr.core.recipe import Study
-from napari_dlbr.core.settings import Settings, TemplateOptions
+from napari_dlbr.core.options.reading import TemplateOptions
+from napari_dlbr.core.options.settings import Settings
+from napari_dlbr.core.options.study import Study
 from napari_dlbr.core.template import Template
 from napari_dlbr.io.weights import load_weights, weights_for
 from napari_dlbr.stages.deform.baselines import missing_toolkit
@@ -33,9 +34,9 @@ def choose_entrants(study: Study, template: Template) -> list[Entrant]:
     for method in dict.fromkeys(study.methods or METHODS):
         problem = missing_toolkit(method)
         if method in NETWORK_NAMES and method not in (*runs, *SHIPPED):
-            problem = f"{method} needs weights. Train it, and name the folder with --weights."
+            problem = f"{method} needs weights. Train it, and name the folder with `weights`."
         if problem and study.methods:
-            raise WrongCall(problem)
+            raise UsageError(problem)
         if problem:
             logging.getLogger("napari_dlbr").warning("Left out: %s", problem)
             continue
@@ -67,7 +68,7 @@ def _runs(weights: Path | None) -> dict[str, list[Path | None]]:
     folder = weights.is_dir()
     files = sorted([*weights.glob(MODEL_FILE), *weights.glob(f"[!.]*/{MODEL_FILE}")])
     if folder and not files:
-        raise WrongCall(f"{weights} holds no {MODEL_FILE}. Name a folder that `dlbr train` wrote.")
+        raise UsageError(f"{weights} holds no {MODEL_FILE}. Name a folder that training wrote.")
     runs: dict[str, list[Path | None]] = {}
     for file in files if folder else [weights]:
         runs.setdefault(load_weights(file).recipe.network, []).append(file.absolute())

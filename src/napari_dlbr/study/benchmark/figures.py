@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
-from napari_dlbr.core.methods import NETWORK_NAMES, shown_name
+from napari_dlbr.core.methods import NETWORK_NAMES, display_name
 from napari_dlbr.stages.assess.metrics import Scorer
 from napari_dlbr.study.benchmark.panels import extent_of, projected
 from napari_dlbr.study.benchmark.rows import Footprint
@@ -33,7 +33,7 @@ def _colour(method: str) -> str:
 def _by_row(labels: list[str], columns: int = 1) -> tuple[Figure, list[Axes]]:
     figure = Figure((4 + 2.4 * columns, 1.3 + 0.26 * len(labels)), layout="constrained")
     axes = list(figure.subplots(1, columns, sharey=True, sharex=True, squeeze=False)[0])
-    axes[0].set_yticks(range(len(labels)), map(shown_name, labels), parse_math=False)
+    axes[0].set_yticks(range(len(labels)), map(display_name, labels), parse_math=False)
     axes[0].set_ylim(len(labels) - 0.4, -0.6)
     for each in axes:
         each.grid(axis="x", alpha=0.3)
@@ -104,7 +104,7 @@ def by_grid(scores: Scores) -> Figure | None:
     for name, grids in runs.items():
         order = sorted(grids, key=lambda grid: prod(map(int, grid.split("×"))))
         means = [mean_with_interval(scores.values(grids[grid], "local_nmi")) for grid in order]
-        axes.plot(order, [mean.value for mean in means], "o-", label=shown_name(name))
+        axes.plot(order, [mean.value for mean in means], "o-", label=display_name(name))
         axes.fill_between(order, [m.low for m in means], [m.high for m in means], alpha=0.15)
     axes.set(xlabel="the grid that the method ran on", ylabel="mean local NMI")
     axes.legend()
@@ -151,7 +151,7 @@ def error_against(scores: Scores, score: str, label: str) -> Figure | None:
     methods.sort(key=lambda method: scores.values(method, "error_um").mean())
     for number, method in enumerate(methods, 1):
         x, y = float(middle(scores.values(method, score))), scores.values(method, "error_um").mean()
-        axes.scatter(x, y, color=_colour(method), label=f"{number}. {shown_name(method)}")
+        axes.scatter(x, y, color=_colour(method), label=f"{number}. {display_name(method)}")
         axes.annotate(str(number), (x, y), (4, 3), textcoords="offset points", fontsize=8)
     if score == "seconds":
         axes.set_xscale("symlog", linthresh=1)

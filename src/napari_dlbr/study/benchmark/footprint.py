@@ -8,11 +8,11 @@ from pathlib import Path
 
 import torch
 
-from napari_dlbr.bridges.devices import pick_device
-from napari_dlbr.bridges.processes import peak_bytes
+from napari_dlbr.backend.devices import pick_device
+from napari_dlbr.backend.processes import peak_bytes
 from napari_dlbr.core.errors import DlbrError
+from napari_dlbr.core.options.study import Recipe, Study
 from napari_dlbr.core.progress import Progress, part_of
-from napari_dlbr.core.recipe import Recipe, Study
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.study.benchmark.child import COSTS_FILE, JOB_FILE
 from napari_dlbr.study.benchmark.isolation import run_module

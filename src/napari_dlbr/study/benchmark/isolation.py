@@ -11,10 +11,10 @@ from time import monotonic
 
 import numpy as np
 
-from napari_dlbr.bridges.processes import kill_tree
+from napari_dlbr.backend.processes import kill_tree
 from napari_dlbr.core.errors import DlbrError
+from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress
-from napari_dlbr.core.settings import Settings
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.transforms import load_transform

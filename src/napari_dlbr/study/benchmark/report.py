@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from napari_dlbr.core.methods import shown_name, shown_shape
+from napari_dlbr.core.methods import display_name, format_shape
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.summary import SHEET_START
 from napari_dlbr.io.table_writing import write_table
@@ -142,14 +142,14 @@ def _score_tables(page: _Page, scores: Scores) -> Iterator[str]:
             cells = [_mean_and_spread(values, digits) for values in groups]
             mean = mean_with_interval(groups[-1])
             interval = f"{mean.low:.{digits}f} to {mean.high:.{digits}f}"
-            rows.append([shown_name(method), *cells, interval, len(groups[-1])])
+            rows.append([display_name(method), *cells, interval, len(groups[-1])])
         header = ["Method", *scores.groups, "95% interval of all", "Cases"]
         yield page.table(score, f"{title}: mean ± standard deviation", header, rows)
 
     times = {m: float(np.median(scores.values(m, "seconds"))) for m in scores.having("seconds")}
     costs = [
         [
-            shown_name(method),
+            display_name(method),
             scores.grid_of(method) or "its own",
             f"{seconds:.2f}",
             f"{max(times.values()) / seconds:.1f}" if seconds >= 0.01 else "",
@@ -175,7 +175,7 @@ def _statistics(page: _Page, scores: Scores) -> Iterator[str]:
     tests = [
         (
             t.stratum,
-            *map(shown_name, (t.first, t.second)),
+            *map(display_name, (t.first, t.second)),
             t.pairs,
             f"{t.difference:.4f}",
             f"{t.p:.3g}",
@@ -205,12 +205,12 @@ def _ablations(page: _Page, scores: Scores, footprints: Sequence[Footprint]) -> 
         yield page.figure(f"ablation-{score}", f"{title}: each run against the first", chart)
         for method, (first, change) in changes.items():
             shown = (f"{value:+.{digits + 1}f}" for value in astuple(change))
-            rows.append((title, shown_name(method), shown_name(first), *shown))
+            rows.append((title, display_name(method), display_name(first), *shown))
     header = ("Score", "Run", "Against", "Change", "Low", "High")
     yield page.table("ablation", "The changes, with their 95% intervals", header, rows)
     yield page.figure("memory", "Training memory against voxels", figures.memory(footprints))
     steps = [
-        (shown_name(f.network), shown_shape(f.shape), f.device, f.message or f"{f.peak_gb:.2f}")
+        (display_name(f.network), format_shape(f.shape), f.device, f.message or f"{f.peak_gb:.2f}")
         for f in footprints
     ]
     yield page.table("memory", "A training step", ("Network", "Grid", "Device", "Peak GB"), steps)
@@ -220,12 +220,12 @@ def _pictures(page: _Page, scores: Scores, scorer: Scorer, method: str, out: Pat
     title = f"Landmarks ({scorer.landmarks.kind}) and their ellipsoids"
     yield page.figure("template", title, figures.landmarks_on_template(scorer))
     chart = figures.landmark_by_landmark(scores, method)
-    yield page.figure("landmarks", f"Each landmark, for {shown_name(method)}", chart)
+    yield page.figure("landmarks", f"Each landmark, for {display_name(method)}", chart)
     done = [row for row in scores.rows if row.method == method and not row.failed]
     in_turn = zip_longest(*([row for row in done if row.stratum == s] for s in scores.strata))
     rows = [r for r in chain(*in_turn) if r and panel_file(out, r.case).exists()][:6]
     if rows:
-        yield f"<h2>Cases, for {escape(shown_name(method))}</h2><p>The template is magenta."
+        yield f"<h2>Cases, for {escape(display_name(method))}</h2><p>The template is magenta."
     for row in rows:
         yield f"<p>{escape(row.case)} ({escape(row.stratum)}), local NMI {row.local_nmi:.3f}<br>"
         yield _image(panel_file(out, row.case).read_bytes(), "png", row.case)

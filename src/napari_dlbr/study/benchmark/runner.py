@@ -11,11 +11,11 @@ from pathlib import Path
 
 import torch
 
-from napari_dlbr.bridges.devices import pick_device
-from napari_dlbr.core.errors import WrongCall
-from napari_dlbr.core.methods import shown_shape
+from napari_dlbr.backend.devices import pick_device
+from napari_dlbr.core.errors import UsageError
+from napari_dlbr.core.methods import format_shape
+from napari_dlbr.core.options.study import Study
 from napari_dlbr.core.progress import Progress, part_of, silent
-from napari_dlbr.core.recipe import Study
 from napari_dlbr.core.template import Template
 from napari_dlbr.io.atomic import claimed, require_new
 from napari_dlbr.io.table_writing import has_header
@@ -51,7 +51,7 @@ def benchmark(
 def study_cases(data: str | Path, study: Study) -> list[Case]:
     cases = find_cases(data, study, first_seed=_FIRST_SEED, upright=study.prealign == "paper")
     if not cases:
-        raise WrongCall(f"There is no stack in {data}. Name a folder that holds some.")
+        raise UsageError(f"There is no stack in {data}. Name a folder that holds some.")
     return cases
 
 
@@ -119,7 +119,7 @@ def _facts(
     gpu = f", {torch.cuda.get_device_name(device)}" if device.type == "cuda" else ""
     return {
         "Template": f"{template.name}, with {template.landmarks.kind} landmarks",
-        "Scored on": shown_shape(study.shape),
+        "Scored on": format_shape(study.shape),
         "Pre-alignment": "the paper's affine" if study.prealign == "paper" else "our pose search",
         "Hardware": f"{platform.system()} {platform.machine()}, {cores}{gpu}",
         "Versions": ", ".join(f"{name} {version(name)}" for name in dict.fromkeys(packages)),

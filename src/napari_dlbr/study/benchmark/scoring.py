@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_dlbr.bridges.image import Image
-from napari_dlbr.bridges.sampling import as_tensor
+from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.stages.assess.metrics import Scorer

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from napari_dlbr.bridges.devices import pick_device
+from napari_dlbr.backend.devices import pick_device
 from napari_dlbr.core.errors import DlbrError
-from napari_dlbr.core.methods import Prealignment, shown_shape
+from napari_dlbr.core.methods import Prealignment, format_shape
+from napari_dlbr.core.options.study import Study
 from napari_dlbr.core.progress import Progress, part_of, silent
-from napari_dlbr.core.recipe import Study
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
@@ -84,8 +84,8 @@ class _Trial:
         raw = transform.specimen_grid
         size = [round(step, 3) for step in raw.spacing]
         facts = {
-            "grid": shown_shape(entrant.shape or ()),
-            "stack": f"{shown_shape(raw.shape)} of {shown_shape(size)} µm",
+            "grid": format_shape(entrant.shape or ()),
+            "stack": f"{format_shape(raw.shape)} of {format_shape(size)} µm",
             "trained_on": self.case.checksum in entrant.stacks_seen,
         }
         scores = score(self._known, transform, self.target, scorer)

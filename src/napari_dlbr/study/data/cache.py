@@ -14,8 +14,8 @@ import numpy as np
 from napari_dlbr.core.errors import DlbrError
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.methods import Prealignment
+from napari_dlbr.core.options.study import DataOptions
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.core.recipe import DataOptions
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.atomic import staged

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_dlbr.core.errors import WrongCall
-from napari_dlbr.core.recipe import DataOptions
+from napari_dlbr.core.errors import UsageError
+from napari_dlbr.core.options.study import DataOptions
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
@@ -69,7 +69,7 @@ def find_cases(
             for seed, tier in enumerate(tiers, first_seed)
         ]
     if not path.exists():
-        raise WrongCall(f"There is no {data}. Name a folder of stacks, a CSV, or {SYNTHETIC}.")
+        raise UsageError(f"There is no {data}. Name a folder of stacks, a CSV, or {SYNTHETIC}.")
     if path.is_dir():
         path = next((p for p in path.iterdir() if p.name.casefold() == "strata.csv"), path)
     listed = _listed(path) if path.suffix.lower() in (".csv", ".tsv") else _found(path)
@@ -108,7 +108,7 @@ def _listed(path: Path) -> list[tuple[Path, str, Path | None]]:
     rows = []
     for file, stratum, labels in zip(*map(table.text, ("file", "stratum", "labels")), strict=True):
         if not file:
-            raise WrongCall(f"{path} has a row that names no file. Fill it in, or delete the row.")
+            raise UsageError(f"{path} has a row that names no file. Fill it in, or delete the row.")
         stratum = spelling.setdefault(stratum.casefold(), stratum)
         rows.append((path.parent / file, stratum, path.parent / labels if labels else None))
     return rows

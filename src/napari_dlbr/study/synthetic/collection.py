@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from napari_dlbr.core.options.study import SynthOptions
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.core.recipe import SynthOptions
 from napari_dlbr.io.atomic import require_new, staged
 from napari_dlbr.io.stacks import stack_name, write_volume
 from napari_dlbr.io.transforms import save_transform

@@ -6,12 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from napari_dlbr.bridges.devices import CPU
-from napari_dlbr.bridges.filters import blur
-from napari_dlbr.bridges.image import Image
-from napari_dlbr.bridges.sampling import as_tensor
+from napari_dlbr.backend.devices import CPU
+from napari_dlbr.backend.filters import blur
+from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.core.grid import Grid, make_affine
-from napari_dlbr.core.recipe import Damage
+from napari_dlbr.core.options.study import Damage
 from napari_dlbr.core.shapes import paint_ellipsoid
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.transform import Transform

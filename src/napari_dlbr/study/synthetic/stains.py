@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_dlbr.bridges.image import Image
+from napari_dlbr.backend.image import Image
 from napari_dlbr.core.shapes import paint_ellipsoid, paint_tube, smooth_noise
 from napari_dlbr.study.synthetic.tiers import Tier
 from napari_dlbr.study.synthetic.warps import Body

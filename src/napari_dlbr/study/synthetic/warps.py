@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from napari_dlbr.bridges.devices import CPU
-from napari_dlbr.bridges.image import Image, grid_points
-from napari_dlbr.bridges.sampling import as_tensor, map_points
+from napari_dlbr.backend.devices import CPU
+from napari_dlbr.backend.image import Image, grid_points
+from napari_dlbr.backend.sampling import as_tensor, map_points
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.shapes import smooth_noise
 from napari_dlbr.core.transform import Transform

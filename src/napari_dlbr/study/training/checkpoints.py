@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
-from napari_dlbr.core.errors import UnreadableFile, WrongCall
+from napari_dlbr.core.errors import UnreadableFile, UsageError
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.versions import check_version
 from napari_dlbr.study.training.optimisers import Stepper
@@ -41,15 +41,15 @@ def restore_checkpoint(
             header = json.loads(stored.metadata()["checkpoint"])
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise UnreadableFile(
-            f"{path} is damaged ({error}). Train into another --out, with --start-from if this "
+            f"{path} is damaged ({error}). Train into another `out`, with `start_from` if this "
             "run left weights."
         ) from error
     check_version(header["format_version"], FORMAT_VERSION, path)
     changed = [name for name in run if header["run"].get(name) != run[name]]
     if changed:
-        raise WrongCall(
+        raise UsageError(
             f"{path.parent} holds a run with other {', '.join(changed)}. "
-            "Repeat its settings to resume it, or choose another --out."
+            "Repeat its settings to resume it, or choose another `out`."
         )
     parameters = {}
     states: dict[int, dict[int, dict[str, Tensor]]] = defaultdict(lambda: defaultdict(dict))

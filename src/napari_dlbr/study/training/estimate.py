@@ -6,9 +6,9 @@ from time import perf_counter
 
 import torch
 
-from napari_dlbr.bridges.devices import pick_device
+from napari_dlbr.backend.devices import pick_device
 from napari_dlbr.core.grid import Grid
-from napari_dlbr.core.recipe import Recipe
+from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.networks.registry import NETWORKS, build_network
 from napari_dlbr.study.training import plan
 from napari_dlbr.study.training.examples import View

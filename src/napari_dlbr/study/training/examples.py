@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_dlbr.bridges.filters import blur
-from napari_dlbr.bridges.image import Image, grid_points
-from napari_dlbr.bridges.sampling import as_tensor, map_points
+from napari_dlbr.backend.filters import blur
+from napari_dlbr.backend.image import Image, grid_points
+from napari_dlbr.backend.sampling import as_tensor, map_points
 from napari_dlbr.core.grid import Grid, make_affine
-from napari_dlbr.core.recipe import Recipe
+from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.stages.deform.learned import NETWORK_LEVEL
 from napari_dlbr.stages.prealign.paper import paper_fixed

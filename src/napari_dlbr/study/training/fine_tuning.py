@@ -1,8 +1,8 @@
 """Starting from weights that exist."""
 
-from napari_dlbr.core.errors import WrongCall
+from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.methods import SHIPPED
-from napari_dlbr.core.recipe import Recipe
+from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.io.weights import load_weights, shipped_weights
 from napari_dlbr.networks.weights import Weights
 
@@ -12,10 +12,12 @@ def starting_weights(recipe: Recipe) -> Weights | None:
         return None
     shipped = recipe.start_from == "shipped"
     if shipped and recipe.network not in SHIPPED:
-        raise WrongCall(f"No weights ship for {recipe.network}. Leave out --start-from.")
+        raise UsageError(f"No weights ship for {recipe.network}. Leave out `start_from`.")
     weights = load_weights(shipped_weights(recipe.network) if shipped else recipe.start_from)
     if weights.recipe.network != recipe.network:
-        raise WrongCall(f"{recipe.start_from} is for --network {weights.recipe.network}. Add that.")
+        raise UsageError(
+            f"{recipe.start_from} is for `network={weights.recipe.network}`. Add that."
+        )
     return weights
 
 
@@ -23,12 +25,12 @@ def completed(recipe: Recipe) -> Recipe:
     """With the grid, crop and integration of the starting weights, where none is asked for."""
     asked = recipe.grid or recipe.preset
     if recipe.network == "default" and (asked or recipe.prealign != "pose"):
-        raise WrongCall("The default network has its own grid and pre-alignment. Leave those out.")
+        raise UsageError("The default network has its own grid and pre-alignment. Leave those out.")
     if (start := starting_weights(recipe)) is None or recipe.network == "default":
         return recipe
     theirs = start.recipe
     if asked and recipe.network == "vit-v-net" and recipe.shape != theirs.shape:
-        raise WrongCall(f"These weights hold positions for {theirs.shape}. Ask for no other grid.")
+        raise UsageError(f"These weights hold positions for {theirs.shape}. Ask for no other grid.")
     taken = {} if asked else {"grid": theirs.shape, "crop": recipe.crop or theirs.crop}
     kept = {"integration": theirs.integration} if recipe.integration == "published" else {}
     return recipe.model_copy(update=taken | kept)

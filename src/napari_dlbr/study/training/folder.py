@@ -4,18 +4,18 @@ import logging
 from contextlib import nullcontext
 from pathlib import Path
 
-from napari_dlbr.core.errors import WrongCall
+from napari_dlbr.core.errors import UsageError
+from napari_dlbr.core.options.study import DataOptions, Recipe
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.core.recipe import DataOptions, Recipe
 from napari_dlbr.io.atomic import claimed, require_new
 from napari_dlbr.io.table_writing import has_header, write_table
 from napari_dlbr.stages.target import prepare_target
 from napari_dlbr.study.data.cases import Case, find_cases, split
+from napari_dlbr.study.training.dataset import CachedDataset
 from napari_dlbr.study.training.fine_tuning import completed, starting_weights
 from napari_dlbr.study.training.loop import CHECKPOINT_FILE, MODEL_FILE, train_network
 from napari_dlbr.study.training.plan import check_memory
-from napari_dlbr.study.training.shelf import Shelf
-from napari_dlbr.study.training.team import assembled
+from napari_dlbr.study.training.process_group import join_process_group
 from napari_dlbr.workflows.inputs import template_for
 
 STACKS_FILE = "stacks.csv"
@@ -39,26 +39,26 @@ def train(
     start = starting_weights(recipe)
     cases = find_cases(data, options, first_seed=FIRST_SEED, upright=recipe.prealign == "paper")
     _require_two(len(cases), data)
-    with assembled(options.device) as team:
-        check_memory(recipe, team.device, team.sharing_memory)
-        target = prepare_target(template_for(options, progress), team.device)
-        with claimed(out) if team.leads else nullcontext():
+    with join_process_group(options.device) as group:
+        check_memory(recipe, group.device, group.sharing_memory)
+        target = prepare_target(template_for(options, progress), group.device)
+        with claimed(out) if group.leads else nullcontext():
             if not (out / CHECKPOINT_FILE).exists():
                 require_new(out / MODEL_FILE)
-            shelf = Shelf(target, recipe, options, options.cache or out / "cache")
-            if team.size > 1:
-                shelf.prepare(cases[team.rank :: team.size], progress)
-                team.wait()
-            shelf.prepare(cases, progress)
-            for reason in shelf.left_out.values() if team.leads else ():
+            dataset = CachedDataset(target, recipe, options, options.cache or out / "cache")
+            if group.size > 1:
+                dataset.prepare(cases[group.rank :: group.size], progress)
+                group.wait()
+            dataset.prepare(cases, progress)
+            for reason in dataset.left_out.values() if group.leads else ():
                 logging.getLogger("napari_dlbr").warning("Left out: %s", reason)
-            kept = [case for case in cases if case in shelf.usable]
+            kept = [case for case in cases if case in dataset.usable]
             _require_two(len(kept), data)
             positions = split([case.stratum for case in kept], recipe.seed)
             training, validation = ([kept[i] for i in part] for part in positions)
             # A run resumes only on the same stacks, so its list stays as it is.
-            if team.leads and not (out / CHECKPOINT_FILE).exists():
-                _list_stacks(out / STACKS_FILE, training, validation, shelf.left_out)
+            if group.leads and not (out / CHECKPOINT_FILE).exists():
+                _list_stacks(out / STACKS_FILE, training, validation, dataset.left_out)
             record = {
                 "template": target.template.name,
                 "template_sha256": target.template.checksum,
@@ -69,13 +69,13 @@ def train(
                 "validation_stacks": [case.checksum for case in validation],
                 "earlier_stacks": [] if start is None else start.stacks_seen,
             }
-            examples = shelf.examples(training), shelf.examples(validation)
-            return train_network(*examples, recipe, out, record, progress, team)
+            examples = dataset.examples(training), dataset.examples(validation)
+            return train_network(*examples, recipe, out, record, progress, group)
 
 
 def _require_two(count: int, data: str | Path) -> None:
     if count < 2:
-        raise WrongCall(f"Training needs two usable stacks or more, and {data} has {count}.")
+        raise UsageError(f"Training needs two usable stacks or more, and {data} has {count}.")
 
 
 def _list_stacks(

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from napari_dlbr.core.errors import DlbrError, WrongCall
+from napari_dlbr.core.errors import DlbrError, UsageError
+from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.core.recipe import Recipe
 from napari_dlbr.io.atomic import require_new
 from napari_dlbr.io.weights import save_weights
 from napari_dlbr.networks.registry import build_network
@@ -24,7 +24,7 @@ from napari_dlbr.study.training.examples import Example, View, random_view
 from napari_dlbr.study.training.fine_tuning import starting_weights
 from napari_dlbr.study.training.objective import Objective
 from napari_dlbr.study.training.optimisers import Stepper
-from napari_dlbr.study.training.team import Team
+from napari_dlbr.study.training.process_group import ProcessGroup
 
 MODEL_FILE, CHECKPOINT_FILE = "model.safetensors", "checkpoint.safetensors"
 
@@ -39,29 +39,31 @@ def train_network(
     folder: Path,
     data: dict[str, Any],
     progress: Progress = silent,
-    team: Team | None = None,
+    group: ProcessGroup | None = None,
 ) -> Path:
     """Train, or resume, and return the file of the weights that validated best.
 
     `data` describes the examples. It goes into the weights, and a run resumes only on the same.
     A step's randomness comes from its number, so a resumed run ends like an unbroken one.
     """
-    team = team or Team(training[0].fixed.device)
-    run = _Run(recipe, folder, data, validation, team)
-    objective, stepper = team.wrap(run.objective), run.stepper
+    group = group or ProcessGroup(training[0].fixed.device)
+    run = _Run(recipe, folder, data, validation, group)
+    objective, stepper = group.wrap(run.objective), run.stepper
     with ExitStack() as stack:
         stack.enter_context(closing(run))
-        stack.enter_context(torch.random.fork_rng([team.device] * (team.device.type == "cuda")))
-        views = stack.enter_context(closing(random_views(training, recipe, run.step, team)))
+        stack.enter_context(torch.random.fork_rng([group.device] * (group.device.type == "cuda")))
+        views = stack.enter_context(closing(random_views(training, recipe, run.step, group)))
         for step in range(run.step, recipe.steps):
             progress("train", step / recipe.steps)
             view = next(views)
             if recipe.similarity == "none" and (view.truth is None or not recipe.supervision):
-                raise WrongCall("Without true maps there is nothing to learn. Give a --similarity.")
+                raise UsageError(
+                    "Without true maps there is nothing to learn. Give a `similarity`."
+                )
             loss = objective(view, step)
             del view
             loss.backward()
-            mean = team.mean(loss)
+            mean = group.mean(loss)
             if not (isfinite(mean) and stepper.step(step)):
                 raise run.diverged()
             if step < recipe.sketch_steps:
@@ -72,12 +74,12 @@ def train_network(
 
 
 def random_views(
-    examples: Sequence[Example], recipe: Recipe, first: int, team: Team
+    examples: Sequence[Example], recipe: Recipe, first: int, group: ProcessGroup
 ) -> Generator[View, None, None]:
     """Each step's view. The next example is read from disk meanwhile."""
 
     def fetch(step: int) -> tuple[Example, np.random.Generator]:
-        rng = np.random.default_rng([recipe.seed, step, team.rank])
+        rng = np.random.default_rng([recipe.seed, step, group.rank])
         return examples[int(rng.integers(len(examples)))], rng
 
     with ThreadPoolExecutor(1, "dlbr-read") as reader:
@@ -101,11 +103,11 @@ class _Run:
         folder: Path,
         data: dict[str, Any],
         validation: Sequence[Example],
-        team: Team,
+        group: ProcessGroup,
     ) -> None:
         self._recipe, self._folder, self._validation = recipe, folder, validation
-        self.network, start = build_network(recipe).to(team.device), starting_weights(recipe)
-        self._data = data | {"started_from": start and start.checksum, "processes": team.size}
+        self.network, start = build_network(recipe).to(group.device), starting_weights(recipe)
+        self._data = data | {"started_from": start and start.checksum, "processes": group.size}
         self._identity = recipe.model_dump(mode="json", exclude=_MAY_CHANGE) | self._data
         self.objective, self.stepper = (
             Objective(self.network, recipe),
@@ -122,10 +124,10 @@ class _Run:
                 require_new(folder / name)
             if start is not None:
                 self.network.load_state_dict(start.network.state_dict())
-        team.wait()
-        self._curves = Curves(folder, self.step + 1) if team.leads else None
+        group.wait()
+        self._curves = Curves(folder, self.step + 1) if group.leads else None
         self._saved = self._drawn = monotonic()
-        if team.leads and not resumed:
+        if group.leads and not resumed:
             self._save()
         # Fine-tuning must beat its start, or that is kept.
         if start is not None and not self._history:
@@ -145,7 +147,7 @@ class _Run:
         kept = f" The last good weights stay in {model}." if model.exists() else ""
         return DlbrError(
             f"The loss stopped being finite at step {self.step + 1}.{kept} "
-            "Start a new run with a lower --learning-rate."
+            "Start a new run with a lower `learning_rate`."
         )
 
     def close(self) -> None:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool3d
 
-from napari_dlbr.bridges.devices import quick_precision
-from napari_dlbr.bridges.sampling import as_tensor, sample
-from napari_dlbr.core.recipe import Recipe
+from napari_dlbr.backend.devices import quick_precision
+from napari_dlbr.backend.sampling import as_tensor, sample
+from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.networks import losses
 from napari_dlbr.networks.base import Network, Prediction
 from napari_dlbr.networks.blocks import resized

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from napari_dlbr.core.recipe import Recipe
+from napari_dlbr.core.options.study import Recipe
 
 _WARM_UP_STEPS = 30
 

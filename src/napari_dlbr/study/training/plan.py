@@ -6,9 +6,9 @@ from math import prod
 import psutil
 import torch
 
-from napari_dlbr.core.errors import WrongCall
-from napari_dlbr.core.methods import GRIDS, shown_shape
-from napari_dlbr.core.recipe import Recipe
+from napari_dlbr.core.errors import UsageError
+from napari_dlbr.core.methods import GRIDS, format_shape
+from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.networks.base import Network
 from napari_dlbr.networks.pieces import PIECE_VOXELS
 from napari_dlbr.networks.registry import NETWORKS
@@ -76,9 +76,9 @@ def check_memory(recipe: Recipe, device: torch.device, sharers: int = 1) -> None
     smaller = [*reversed(GRIDS.values()), (32, 128, 64), (32, 64, 32)]
     trials = (recipe.model_copy(update={"grid": shape}) for shape in smaller)
     fits = next((trial.shape for trial in trials if gigabytes_for(trial, device) <= free), None)
-    remedy = "Use --grid {} {} {}, or a --crop.".format(*fits) if fits else "Close other programs."
-    shape = shown_shape(step_shape(recipe))
-    raise WrongCall(
+    remedy = "Use `grid={} {} {}`, or a `crop`.".format(*fits) if fits else "Close other programs."
+    shape = format_shape(step_shape(recipe))
+    raise UsageError(
         f"Training {recipe.network} on {shape} needs about {needed:.1f} GB, and {free:.1f} GB "
         f"are free on the {device.type}. {remedy}"
     )

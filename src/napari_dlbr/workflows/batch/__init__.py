@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 
-from napari_dlbr.core.errors import DlbrError, WrongCall
+from napari_dlbr.core.errors import DlbrError, UsageError
+from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.core.settings import Settings
 from napari_dlbr.core.template import Template
 from napari_dlbr.io.atomic import claimed, remove_partial
 from napari_dlbr.io.results import settle_all
@@ -42,9 +42,9 @@ def register_batch(
     if settings.mask is not None:
         parts = [part for part in parts if part.path.resolve() != settings.mask.resolve()]
         if len({part.path for part in parts}) > 1:
-            raise WrongCall("A mask belongs to one stack. Register that stack on its own.")
+            raise UsageError("A mask belongs to one stack. Register that stack on its own.")
     if not parts:
-        raise WrongCall(
+        raise UsageError(
             f"There is no stack in {', '.join(map(str, inputs))}. "
             "Name TIFF, LSM, CZI, LIF, ND2, NRRD, MHD, NIfTI or OME-Zarr files, or their folder."
         )
@@ -88,7 +88,7 @@ def _check_request(settings: Settings, template: Template, *, here: bool) -> Non
     """The defaults need no check, and so leave torch to load while the first stack is read."""
     require_toolkit(settings.method)
     if settings.method != "default" or settings.weights or settings.device.startswith("cuda"):
-        from napari_dlbr.bridges.devices import pick_device
+        from napari_dlbr.backend.devices import pick_device
         from napari_dlbr.io.weights import weights_for
 
         pick_device(settings.device if here else "cpu")

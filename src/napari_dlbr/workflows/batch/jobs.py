@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from napari_dlbr.core.errors import Cancelled, DlbrError
+from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress
 from napari_dlbr.core.report import Report, Source
-from napari_dlbr.core.settings import Settings
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.reports import load_report, save_report

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from napari_dlbr.core.errors import DlbrError
-from napari_dlbr.core.settings import StackOptions
+from napari_dlbr.core.options.settings import StackOptions
 from napari_dlbr.io.reports import load_report
 from napari_dlbr.io.stacks import describe, stack_name
 from napari_dlbr.io.summary import SHEET_FILE, SUMMARY_FILE, Outcome

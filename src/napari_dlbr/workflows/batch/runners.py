@@ -4,8 +4,8 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.core.settings import Settings
 from napari_dlbr.core.template import Template
 from napari_dlbr.workflows.batch import jobs
 from napari_dlbr.workflows.batch.jobs import Done

@@ -8,7 +8,7 @@ from types import ModuleType
 
 import numpy as np
 
-from napari_dlbr.core.errors import DlbrError, WrongCall
+from napari_dlbr.core.errors import DlbrError, UsageError
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.core.transform import Field, Transform
@@ -72,7 +72,7 @@ def missing_toolkit(method: str) -> str | None:
 
 def require_toolkit(method: str) -> None:
     if problem := missing_toolkit(method):
-        raise WrongCall(problem)
+        raise UsageError(problem)
 
 
 def toolkit_packages(method: str) -> list[str]:

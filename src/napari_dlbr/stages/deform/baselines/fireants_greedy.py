@@ -5,7 +5,7 @@ import torch
 from fireants.io import BatchedImages, Image
 from fireants.registration.greedy import GreedyRegistration
 
-from napari_dlbr.bridges.itk import to_image
+from napari_dlbr.backend.itk import to_image
 from napari_dlbr.stages.deform.baselines.task import Answer, Task, from_itk_vectors
 
 

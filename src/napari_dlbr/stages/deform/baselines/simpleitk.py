@@ -3,7 +3,7 @@
 import numpy as np
 import SimpleITK as sitk
 
-from napari_dlbr.bridges.itk import affine_to_itk, to_image
+from napari_dlbr.backend.itk import affine_to_itk, to_image
 from napari_dlbr.core.methods import PAPER_SEED
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.stages.deform.baselines.task import Answer, Task, from_itk_vectors

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 
 import torch
 
-from napari_dlbr.core.errors import WrongCall
+from napari_dlbr.core.errors import UsageError
 
 CPU = torch.device("cpu")
 
@@ -15,7 +15,7 @@ def pick_device(name: str) -> torch.device:
         return torch.device("cuda") if torch.cuda.is_available() else CPU
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise WrongCall(f"torch finds no device '{name}' on this machine. Use --device cpu.")
+        raise UsageError(f"torch finds no device '{name}' on this machine. Use `device=cpu`.")
     return device
 
 

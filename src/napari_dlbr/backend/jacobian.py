@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_dlbr.bridges.image import Image
-from napari_dlbr.bridges.sampling import as_tensor
+from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.core.grid import Grid
 
 

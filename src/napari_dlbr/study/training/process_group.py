@@ -1,4 +1,4 @@
-"""The processes that `torchrun` starts. Without it, a team is one process."""
+"""The processes that `torchrun` starts. Without it, a group is one process."""
 
 import os
 from collections.abc import Iterator
@@ -9,14 +9,14 @@ from datetime import timedelta
 import torch
 from torch import Tensor, distributed, nn
 
-from napari_dlbr.bridges.devices import pick_device
+from napari_dlbr.backend.devices import pick_device
 
 _PATIENCE = timedelta(hours=24)
 """The others wait this long while one pre-aligns or validates."""
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """Every member trains on examples of its own. Only the first validates and writes."""
 
     device: torch.device
@@ -44,10 +44,10 @@ class Team:
 
 
 @contextmanager
-def assembled(device_name: str) -> Iterator[Team]:
+def join_process_group(device_name: str) -> Iterator[ProcessGroup]:
     device = pick_device(device_name)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team(device)
+        yield ProcessGroup(device)
         return
     sharing = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     if device.type == "cuda":
@@ -55,6 +55,6 @@ def assembled(device_name: str) -> Iterator[Team]:
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     try:
-        yield Team(device, distributed.get_rank(), distributed.get_world_size(), sharing)
+        yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size(), sharing)
     finally:
         distributed.destroy_process_group()

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from napari_dlbr.bridges.sampling import as_tensor
+from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.core.grid import Grid
 
 _BAND_ROWS = 32

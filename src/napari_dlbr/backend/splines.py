@@ -8,8 +8,8 @@ from scipy.ndimage import spline_filter1d
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from napari_dlbr.bridges.filters import Band, along_bands, bands
-from napari_dlbr.bridges.sampling import as_tensor
+from napari_dlbr.backend.filters import Band, along_bands, bands
+from napari_dlbr.backend.sampling import as_tensor
 
 REACH = 10
 """The prefilter decays by 0.27 a voxel, so this far out it is below 16 bits."""

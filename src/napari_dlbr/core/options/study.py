@@ -6,7 +6,10 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from napari_dlbr.core.methods import Method, NetworkName, Prealignment
-from napari_dlbr.core.settings import GridOptions, Shape, StackOptions, TemplateOptions, VoxelSize
+from napari_dlbr.core.options.base import Shape, VoxelSize
+from napari_dlbr.core.options.fitting import GridOptions
+from napari_dlbr.core.options.reading import TemplateOptions
+from napari_dlbr.core.options.settings import StackOptions
 
 Damage = Literal["torn", "cut-off", "dim", "bent", "wrong-channel", "no-brain"]
 
@@ -119,7 +122,7 @@ class Study(GridOptions, DataOptions, frozen=True):
         description="With commas between. Without it, all that are installed and have weights.",
     )
     weights: Path | None = Field(
-        default=None, description="A file of weights, or a folder that holds runs of `dlbr train`."
+        default=None, description="A file of weights, or a folder that holds training runs."
     )
     prealign: Prealignment = Field(
         default="paper", description="Where all methods but the default start."

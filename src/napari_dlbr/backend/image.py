@@ -7,8 +7,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from napari_dlbr.bridges.filters import along_bands, bands, regrid_matrices
-from napari_dlbr.bridges.sampling import as_tensor, indices, look_up, map_points, within
+from napari_dlbr.backend.filters import along_bands, bands, regrid_matrices
+from napari_dlbr.backend.sampling import as_tensor, indices, look_up, map_points, within
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.transform import Field
 from napari_dlbr.core.volume import Volume

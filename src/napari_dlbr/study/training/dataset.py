@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_dlbr.bridges.image import Image
+from napari_dlbr.backend.image import Image
 from napari_dlbr.core.errors import MissingVoxelSize, NotAVolume, UnreadableFile, UnusableStack
+from napari_dlbr.core.options.study import DataOptions, Recipe
 from napari_dlbr.core.progress import Progress, part_of
-from napari_dlbr.core.recipe import DataOptions, Recipe
 from napari_dlbr.stages.target import Target
 from napari_dlbr.study.data.cache import Prealigned, label_by_model, prealigned
 from napari_dlbr.study.data.cases import Case
 from napari_dlbr.study.training.examples import Example, fixed_image
 
 
-class Shelf:
+class CachedDataset:
     """`usable` and `left_out`, with the reasons, fill as cases are prepared."""
 
     def __init__(self, target: Target, recipe: Recipe, options: DataOptions, folder: Path) -> None:
@@ -59,11 +59,11 @@ class Shelf:
 class _Examples(Sequence[Example]):
     """Read when they are asked for, so that memory does not grow with the data set."""
 
-    shelf: Shelf
+    dataset: CachedDataset
     cases: list[Case]
 
     def __len__(self) -> int:
         return len(self.cases)
 
     def __getitem__(self, index: int) -> Example:  # type: ignore[override]
-        return self.shelf.example(self.cases[index])
+        return self.dataset.example(self.cases[index])

@@ -1,0 +1,1 @@
+"""Numerical building blocks on torch and ITK, in our own conventions."""

@@ -1,1 +1,0 @@
-"""Conversions between our conventions and those of torch and ITK."""

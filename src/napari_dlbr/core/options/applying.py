@@ -1,0 +1,16 @@
+"""Options for sending another image through a result."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from napari_dlbr.core.options.base import DeviceOptions
+from napari_dlbr.core.options.output import ResampleOptions
+from napari_dlbr.core.options.reading import ReadOptions
+
+
+class ApplyOptions(DeviceOptions, ResampleOptions, ReadOptions, frozen=True):
+    """How to send another image through a result."""
+
+    to: Literal["template", "specimen"] = Field(description="The space to bring the image into.")
+    labels: bool = Field(default=False, description="The image holds ids: take the nearest voxel.")
