@@ -3,7 +3,7 @@
 Files are read from the system's cache, where overhead shows most.
 """
 
-import struct
+import sys
 import tempfile
 from argparse import Namespace
 from collections.abc import Callable, Iterable
@@ -11,6 +11,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+import czifile
 import liffile
 import metaimageio
 import nd2
@@ -20,52 +21,24 @@ import numpy as np
 import tifffile
 import zarr
 from common import NATIVE_VOXEL, print_table, run_parts, seconds
-from pylibCZIrw import czi
 
 from napari_dlbr import Grid, Volume, read_stack, write_volume
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+import vendor_files
 
 
 def bare_nifti(path: Path) -> np.ndarray:
     return np.asarray(nibabel.Nifti1Image.from_filename(path, mmap=False).dataobj)
 
 
-def bare_czi(path: Path) -> np.ndarray:
-    with czi.open_czi(str(path)) as file:
-        channels, depths = (range(*file.total_bounding_box[axis]) for axis in "CZ")
-        return np.array([file.read(plane={"C": c, "Z": z}) for c in channels for z in depths])
-
-
 def write_czi(volume: Volume, path: Path) -> None:
-    with czi.create_czi(str(path)) as file:
-        for c, z in np.ndindex(volume.data.shape[:2]):
-            file.write(volume.data[c, z], plane={"C": c, "Z": z})
+    planes = np.ndindex(volume.data.shape[:2])
+    vendor_files.write_czi(path, ((volume.data[c, z], {"C": c, "Z": z}) for c, z in planes))
 
 
 def write_lif(volume: Volume, path: Path) -> None:
-    """No library writes LIF. This is the least that liffile opens."""
-    data = volume.data
-    channels = "".join(
-        '<ChannelDescription DataType="0" ChannelTag="0" Resolution="8" Min="0" Max="1" Unit="" '
-        'NameOfMeasuredQuantity="" LUTName="Gray" IsLUTInverted="0" BitInc="0" '
-        f'BytesInc="{c * data.strides[0]}"/>'
-        for c in range(len(data))
-    )
-    axes = "".join(
-        f'<DimensionDescription DimID="{n}" NumberOfElements="{data.shape[-n]}" Origin="0" '
-        f'Length="1e-4" Unit="m" BitInc="0" BytesInc="{data.strides[-n]}"/>'
-        for n in (1, 2, 3)
-    )
-    xml = (
-        '<LMSDataContainerHeader Version="2"><Element Name="a"><Children><Element Name="b">'
-        f"<Data><Image><ImageDescription><Channels>{channels}</Channels><Dimensions>{axes}"
-        f'</Dimensions></ImageDescription></Image></Data><Memory Size="{data.nbytes}" '
-        'MemoryBlockID="M"/></Element></Children></Element></LMSDataContainerHeader>'
-    )
-    with path.open("wb") as file:
-        file.write(struct.pack("<IIBI", 112, 2 * len(xml) + 5, 42, len(xml)))
-        file.write(xml.encode("utf-16-le"))
-        file.write(struct.pack("<IIBQBI", 112, 16, 42, data.nbytes, 42, 1) + b"M\0")
-        data.tofile(file)
+    vendor_files.write_lif(path, volume.data, "CZYX", volume.grid.spacing)
 
 
 def write_mha(volume: Volume, path: Path) -> None:
@@ -76,7 +49,7 @@ def write_mha(volume: Volume, path: Path) -> None:
 BARE: dict[str, Callable[[Path], object]] = {
     ".ome.tif": tifffile.imread,
     ".tif": tifffile.imread,
-    ".czi": bare_czi,
+    ".czi": czifile.imread,
     ".lif": liffile.imread,
     ".nd2": nd2.imread,
     ".nrrd": lambda path: nrrd.read(str(path), index_order="C"),

@@ -17,12 +17,12 @@ import tifffile
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
-from pylibCZIrw.czi import create_czi
 from scipy.spatial.transform import Rotation
+from vendor_files import write_czi, write_lif
 
 from napari_dlbr.core.errors import MissingVoxelSize, NotAVolume, UnreadableFile, UsageError
+from napari_dlbr.io.numerals import to_micrometres
 from napari_dlbr.io.stacks import describe, find_stacks, read_stack, stack_files
-from napari_dlbr.io.stacks.units import micrometres_per
 
 TCZYX = np.random.default_rng(0).integers(1, 4096, (2, 2, 5, 6, 7), dtype=np.uint16)
 CZYX, ZYX = TCZYX[0], TCZYX[0, 0]
@@ -44,7 +44,7 @@ def write_imagej(path, data=ZYX, axes="ZYX", **header):
 @pytest.mark.parametrize(
     ("factor", "spellings"),
     [
-        (1, ["um", "µm", "μm", "\\u00B5m", "Micron", "microns", "micrometres", "micrometer"]),
+        (1, ["um", "µm", "μm", "Micron", "microns", "micrometres", "micrometer"]),
         (1e-3, ["nm", "nanometers"]),
         (1e3, ["mm", "Millimetre"]),
         (1e6, ["m", "meter"]),
@@ -53,7 +53,7 @@ def write_imagej(path, data=ZYX, axes="ZYX", **header):
     ],
 )
 def test_units(factor, spellings):
-    assert {micrometres_per(spelling) for spelling in spellings} == {factor}
+    assert {to_micrometres(1, spelling) for spelling in spellings} == {factor}
 
 
 @given(
@@ -108,10 +108,10 @@ def test_series_and_time_points_must_be_chosen(tmp_path):
     assert [info.name for info in describe(path)] == ["snap", "first", "second"]
     assert read_stack(path, series=3).grid.spacing == (2000, 0.5, 0.25)
     for choice, message in [
-        ({}, r"--series: 2 \(first\), 3 \(second\)"),
+        ({}, r"`series`: 2 \(first\), 3 \(second\)"),
         ({"series": 0}, "no series 0"),
         ({"series": 4}, "no series 4"),
-        ({"series": 2}, "2 time points.*--time-point"),
+        ({"series": 2}, "2 time points.*`time_point`"),
         ({"series": 2, "time_point": 3}, "no time point 3"),
     ]:
         with pytest.raises(UnreadableFile, match=message):
@@ -136,6 +136,29 @@ def test_ome_tiff_in_several_files(tmp_path):
     (tmp_path / "c1.ome.tif").unlink()
     with pytest.raises(UnreadableFile, match=r"c1\.ome\.tif"):
         voxels(path)
+
+
+def test_ome_zarr_0_6(tmp_path):
+    steps = [{"type": "scale", "scale": SIZE}, {"type": "translation", "translation": [1, 2, 3]}]
+    level = {"type": "sequence", "output": {"name": "own"}, "transformations": steps}
+    image = {
+        "coordinateSystems": [
+            {"name": name, "axes": [{"name": a, "type": "space", "unit": unit} for a in "zyx"]}
+            for name, unit in (("stage", "millimeter"), ("own", "micrometer"))
+        ],
+        "datasets": [{"path": "0", "coordinateTransformations": [level]}],
+    }
+    header = {"ome": {"version": "0.6", "multiscales": [image]}}
+    zarr.create_group(tmp_path, attributes=header).create_array("0", data=ZYX)
+    volume = read_stack(tmp_path)
+    same(volume.data[0], ZYX)
+    assert (volume.grid.spacing, volume.grid.origin) == (SIZE, (1, 2, 3))
+
+
+def test_imagej_escapes_the_micro_sign(tmp_path):
+    header = "ImageJ=1.54\nimages=5\nslices=5\nunit=\\u00B5m\nspacing=2\n"
+    tifffile.imwrite(tmp_path / "a.tif", ZYX, description=header, metadata=None, resolution=(4, 2))
+    assert read_stack(tmp_path / "a.tif").grid.spacing == SIZE
 
 
 def test_imagej_calibration(tmp_path):
@@ -241,16 +264,16 @@ def test_lsm_stack(tmp_path, compressed):
 
 
 def test_czi_scenes_of_unequal_depth_with_tiles(tmp_path):
-    path = tmp_path / "a.czi"
-    with create_czi(str(path), compression_options="zstd0:") as file:
-        for c, z in np.ndindex(2, 5):
-            file.write(CZYX[c, z, :, :4], (0, 0), {"C": c, "Z": z}, scene=0)
-            file.write(CZYX[c, z, :, 4:], (4, 0), {"C": c, "Z": z}, scene=0)
-            if z < 3:
-                file.write(TCZYX[1, c, z], (100, 50), {"C": c, "Z": z}, scene=1)
-            if (c, z) != (1, 4):
-                file.write(CZYX[c, z], (200, 0), {"C": c, "Z": z}, scene=2)
-        file.write_metadata("", {0: "nc82", 1: "GFP"}, 0.25e-6, 0.5e-6, 2e-6)
+    blocks = []
+    for c, z in np.ndindex(2, 5):
+        at = {"C": c, "Z": z, "S": 0}
+        blocks += [(CZYX[c, z, :, :4], at | {"M": 0}), (CZYX[c, z, :, 4:], at | {"M": 1, "X": 4})]
+        if z < 3:
+            blocks.append((TCZYX[1, c, z], at | {"S": 1, "X": 100, "Y": 50}))
+        if (c, z) != (1, 4):
+            blocks.append((CZYX[c, z], at | {"S": 2, "X": 200}))
+    path = write_czi(tmp_path / "a.czi", blocks, SIZE, ("nc82", "GFP"), compress=True)
+    assert [info.name for info in describe(path)] == ["scene 1", "scene 2", "scene 3"]
     first = read_stack(path, series=1)
     same(first.data, CZYX)
     assert (first.grid.spacing, first.channels) == (SIZE, ("nc82", "GFP"))
@@ -261,36 +284,14 @@ def test_czi_scenes_of_unequal_depth_with_tiles(tmp_path):
 
 def test_czi_in_colour_whose_slices_do_not_start_at_zero(tmp_path):
     blue_first = np.random.default_rng(1).integers(0, 255, (5, 6, 7, 3), dtype=np.uint8)
-    with create_czi(str(tmp_path / "a.czi")) as file:
-        for z, plane in enumerate(blue_first):
-            file.write(plane, plane={"Z": z + 10})
+    write_czi(tmp_path / "a.czi", [(plane, {"Z": z + 10}) for z, plane in enumerate(blue_first)])
     same(voxels(tmp_path / "a.czi"), np.moveaxis(blue_first, -1, 0)[::-1])
 
 
 @pytest.mark.parametrize("order", ["TCZYX", "TZCYX", "ZTCYX", "TYCZX"])
 def test_lif_in_any_axis_order(tmp_path, order):
     stored = TCZYX.transpose(["TCZYX".index(axis) for axis in order]).copy()
-    strides, sizes = (dict(zip(order, v, strict=True)) for v in (stored.strides, stored.shape))
-    channels = "".join(
-        f'<ChannelDescription DataType="0" ChannelTag="0" Resolution="12" Min="0" Max="1" Unit="" '
-        f'NameOfMeasuredQuantity="" LUTName="{colour}" IsLUTInverted="0" BitInc="0" '
-        f'BytesInc="{c * strides["C"]}"/>'
-        for c, colour in enumerate(["Green", "Red"])
-    )
-    axes = "".join(
-        f'<DimensionDescription DimID="{number}" NumberOfElements="{sizes[axis]}" Origin="0" '
-        f'Length="{step * (sizes[axis] - 1)}e-6" Unit="m" BitInc="0" BytesInc="{strides[axis]}"/>'
-        for number, (axis, step) in enumerate(zip("XYZT", [*SIZE[::-1], 1], strict=True), 1)
-    )
-    xml = (
-        '<LMSDataContainerHeader Version="2"><Element Name="a"><Children><Element Name="brain">'
-        f"<Data><Image><ImageDescription><Channels>{channels}</Channels><Dimensions>{axes}"
-        f'</Dimensions></ImageDescription></Image></Data><Memory Size="{stored.nbytes}" '
-        'MemoryBlockID="M"/></Element></Children></Element></LMSDataContainerHeader>'
-    )
-    head = struct.pack("<IIBI", 112, 2 * len(xml) + 5, 42, len(xml)) + xml.encode("utf-16-le")
-    block = struct.pack("<IIBQBI", 112, 16, 42, stored.nbytes, 42, 1) + b"M\0"
-    (tmp_path / "a.lif").write_bytes(head + block + stored.tobytes())
+    write_lif(tmp_path / "a.lif", stored, order, SIZE)
     volume = read_stack(tmp_path / "a.lif", time_point=2)
     same(volume.data, TCZYX[1])
     assert (volume.grid.spacing, volume.channels) == (SIZE, ("Green", "Red"))
@@ -457,7 +458,7 @@ def test_a_library_is_imported_only_when_its_format_is_met(tmp_path):
     script = """
 import sys
 from napari_dlbr.io.stacks import describe
-heavy = set("torch SimpleITK scipy tifffile nrrd nibabel nd2 liffile pylibCZIrw zarr".split())
+heavy = set("torch SimpleITK scipy tifffile nrrd nibabel nd2 liffile czifile zarr".split())
 print(*heavy & set(sys.modules), end=";")
 describe(sys.argv[1])
 print(*heavy & set(sys.modules), end="")

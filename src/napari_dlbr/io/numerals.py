@@ -1,4 +1,4 @@
-"""Lengths as people write them: decimal commas, thousands separators and units."""
+"""Lengths as people and files write them: decimal commas, thousands separators and units."""
 
 import re
 import unicodedata
@@ -7,23 +7,32 @@ from contextlib import suppress
 
 import numpy as np
 
-from napari_dlbr.io.stacks.units import micrometres_per as unit_length
-
 MAX_MICROMETRES = 1e12
 
 # No specimen is this large, so a coordinate beyond it has been read the wrong way.
 _IMPLAUSIBLE_MICROMETRES = 50_000
-_SPELLINGS = r"[nuμmc]m|microns?|(?:nano|micro|milli|centi)?met(?:er|re)s?|m"
-_UNIT = re.compile(r"(?:in )?([0-9]*\.?[0-9]+(?:e[-+]?[0-9]+)?)?\s*([^\W\d]+)")
+_METRE = "(?:m|met(?:er|re)s?)"
+# Micrometres in each unit, by the pattern of its spellings in lower case.
+_UNITS = {
+    "å|angstroms?|ångströms?": 1e-4,
+    f"(?:p|pico){_METRE}": 1e-6,
+    f"(?:n|nano){_METRE}": 1e-3,
+    f"(?:u|μ|micro){_METRE}|microns?": 1.0,
+    f"(?:m|milli){_METRE}": 1e3,
+    f"(?:c|centi){_METRE}": 1e4,
+    "inch(?:es)?": 25400.0,
+    _METRE: 1e6,
+}
+_QUANTITY = re.compile(r"(?:in )?([0-9]*\.?[0-9]+(?:e[-+]?[0-9]+)?)?\s*([^\W\d]+)")
 _STATEMENT = re.compile(
     r"\b(?:units?\b\W{0,3}(?:are |is |in )?|(?:coordinates|positions|radii)\b[^.]{0,40}?\bin )\s*"
-    rf"((?:[0-9]*\.?[0-9]+ ?)?(?:{_SPELLINGS}|px|pixels?|voxels?))\b",
+    rf"((?:[0-9]*\.?[0-9]+ ?)?(?:{'|'.join(_UNITS)}|px|pixels?|voxels?))\b",
     re.IGNORECASE,
 )
 _NOT_PLAIN = re.compile(r"[^-+0-9.,eE ]")
 _PLAIN = re.compile(r"[-+]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 _GROUPED = re.compile(r"([-+]?[1-9][0-9]{0,2}([., '\u2019])[0-9]{3}(?:\2[0-9]{3})*)([.,][0-9]+)?")
-_EITHER_WAY = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_AMBIGUOUS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 class BadNumeral(ValueError):
@@ -36,11 +45,15 @@ class BadNumeral(ValueError):
 
 def micrometres_per(unit: str) -> float | None:
     """The size of a unit such as `um`, `Microns` or `8 nm`; None if it is no length."""
-    match = _UNIT.fullmatch(unicodedata.normalize("NFKC", unit[:100]).casefold().strip())
-    if not (match and re.fullmatch(_SPELLINGS, match[2])):
-        return None
-    size = unit_length(match[2]) * float(match[1] or 1)
+    text = unicodedata.normalize("NFKC", unit[:100]).casefold().strip().strip('"').rstrip(".")
+    count, word = match.groups(1) if (match := _QUANTITY.fullmatch(text)) else (1, "")
+    size = float(count) * sum(v for k, v in _UNITS.items() if re.fullmatch(k, str(word)))
     return size if 1 / MAX_MICROMETRES < size < MAX_MICROMETRES else None
+
+
+def to_micrometres(length: float | str | None, unit: str | None) -> float:
+    """A length from a file's header in µm, or 0 if it or its unit is absent or unknown."""
+    return float(length or 0) * (micrometres_per(unit or "") or 0.0)
 
 
 def unit_statement(comment: str) -> re.Match[str] | None:
@@ -81,7 +94,7 @@ def _parse_each(cells: Sequence[str], usual: str, scale: np.ndarray) -> np.ndarr
     doubtful: dict[str, list[int]] = {".": [], ",": []}
     for position, cell in enumerate(cells):
         text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
-        if _EITHER_WAY.fullmatch(text):
+        if _AMBIGUOUS.fullmatch(text):
             doubtful[text[-4]].append(position)
         else:
             text = _ungrouped(text, position)

@@ -1,110 +1,87 @@
-"""Zeiss CZI files, through pylibCZIrw, which also joins the tiles of a scene."""
+"""Zeiss CZI files, through czifile, which also joins the tiles of a scene."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import product
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 from xml.etree.ElementTree import Element, fromstring
 
 import numpy as np
-from pylibCZIrw.czi import CziReader, open_czi
+from czifile import CziDirectoryEntryDV as Block
+from czifile import CziFile, CziImage
 
-from napari_dlbr.io.stacks.limits import Refused
+from napari_dlbr.io.numerals import to_micrometres
+from napari_dlbr.io.stacks.errors import UnsupportedFile, logged_damage_raises
 from napari_dlbr.io.stacks.placement import Placement
 from napari_dlbr.io.stacks.series import Series
-from napari_dlbr.io.stacks.units import micrometres_per
 
-_TYPES = {
-    "Gray8": (np.uint8, 1),
-    "Gray16": (np.uint16, 1),
-    "Gray32Float": (np.float32, 1),
-    "Bgr24": (np.uint8, 3),
-    "Bgr48": (np.uint16, 3),
-    "Bgr96Float": (np.float32, 3),
-}
-_PARTS = {"S": "scene", "B": "block", "V": "view", "R": "rotation", "I": "light", "H": "phase"}
+_SERIES_AXES = {"B": "block", "V": "view", "R": "rotation", "I": "light", "H": "phase"}
 _DIMENSIONS = "Metadata/Information/Image/Dimensions"
-
-Part = tuple[tuple[str, int], ...]
-"""A place along every axis but time, channel and z."""
-Planes = dict[tuple[int, ...], str]
-"""The pixel type of each (t, c, z) that was scanned."""
 
 
 @contextmanager
 def open_series(path: Path) -> Iterator[list[Series]]:
-    with open_czi(str(path)) as file:
-        header, parts = fromstring(file.raw_metadata), _parts(file)
-        yield [
-            _series(file, header, dict(part), planes, _name(header, part, parts))
-            for part, planes in sorted(parts.items())
-        ]
+    with ExitStack() as stack:
+        with logged_damage_raises():
+            file = stack.enter_context(CziFile(path))
+            header, groups = fromstring(file.metadata()), defaultdict(list)
+            # Go by the list of blocks, since scenes may differ in depth and in channels.
+            for block in file.filtered_subblock_directory:
+                key = (block.scene_index, *(_span(block, axis).start for axis in _SERIES_AXES))
+                groups[key].append(block)
+        varies = np.ptp(list(groups), axis=0) > 0 if groups else ()
+        yield [_series(file, header, groups[k], _name(header, k, varies)) for k in sorted(groups)]
 
 
-def _parts(file: CziReader) -> dict[Part, Planes]:
-    """Go by the list of planes: scenes may differ in depth, and the library pads with zeros."""
-    parts: dict[Part, Planes] = defaultdict(dict)
-
-    def note(index: int, block: Any) -> bool:
-        at = block.coordinate.to_dict()
-        part = tuple((axis, at[axis]) for axis in _PARTS if axis in at)
-        parts[part][tuple(at.get(axis, 0) for axis in "TCZ")] = block.pixelType.name
-        return True
-
-    file.enumerate_subblocks_subset(note, only_layer0=True)
-    return parts
+def _span(block: Block, axis: str) -> range:
+    """The indices that a block of pixels covers along an axis."""
+    i = block.dims.index(axis) if axis in block.dims else None
+    return range(1) if i is None else range(block.start[i], block.stop[i])
 
 
-def _name(header: Element, part: Part, parts: dict[Part, Planes]) -> str:
-    words = []
-    for axis, index in part:
-        if any((axis, index) not in other for other in parts):
-            scene = header.find(f"{_DIMENSIONS}/S/Scenes/Scene[@Index='{index}']")
-            own = scene.get("Name") if axis == "S" and scene is not None else None
-            words.append(own or f"{_PARTS[axis]} {index + 1}")
-    return " ".join(words)
+def _name(header: Element, key: tuple[int, ...], varies: np.ndarray) -> str:
+    words = [f"{w} {i + 1}" for w, i in zip(["scene", *_SERIES_AXES.values()], key, strict=True)]
+    scene = header.find(f"{_DIMENSIONS}/S/Scenes/Scene[@Index='{key[0]}']")
+    words[0] = (scene is not None and scene.get("Name")) or words[0]
+    return " ".join(np.compress(varies, words))
 
 
-def _series(
-    file: CziReader, header: Element, part: dict[str, int], planes: Planes, name: str
-) -> Series:
-    times, channels, depths = (sorted(set(axis)) for axis in zip(*planes, strict=True))
-    slices = range(depths[0], depths[-1] + 1)
-    kinds = {channel: kind for (_, channel, _), kind in planes.items()}
-    dtype = np.result_type(*(_TYPES[kind][0] for kind in kinds.values()))
-    samples = [_TYPES[kinds[channel]][1] for channel in channels]
-    scene = part.pop("S", None)
-    scenes = file.scenes_bounding_rectangle_no_pyramid
-    box = file.total_bounding_rectangle_no_pyramid if scene is None else scenes[scene]
-    sizes = {"T": len(times), "C": sum(samples), "Z": len(slices), "Y": box.h, "X": box.w}
+def _series(file: CziFile, header: Element, blocks: list[Block], name: str) -> Series:
+    whole = CziImage(file, tuple(blocks), squeeze=False)
+    times = sorted({_span(block, "T").start for block in blocks})
+    samples = dict(sorted({_span(b, "C").start: b.pixel_type.samples for b in blocks}.items()))
+    first = min(_span(block, "Z").start for block in blocks)
+    depth, height, width = (whole.sizes.get(axis, 1) for axis in "ZYX")
+    sizes = {"T": len(times), "C": sum(samples.values()), "Z": depth, "Y": height, "X": width}
 
     def load(time: int, only: int | None = None) -> np.ndarray:
-        if not all(plane in planes for plane in product([times[time]], channels, slices)):
-            raise Refused(
-                "lacks some slices of a channel, as when a scan is stopped early. "
-                "Save the complete slices and channels from ZEN with Create Image Subset."
-            )
-        wanted = slices if only is None else [slices[only]]
-        data = np.empty((sizes["C"], len(wanted), box.h, box.w), dtype)
-        for channel, out in zip(channels, np.split(data, np.cumsum(samples)[:-1]), strict=True):
-            for index, z in enumerate(wanted):
-                at = {**part, "T": times[time], "C": channel, "Z": z}
-                pixels = file.read(box, at, scene, pixel_type=kinds[channel])
-                out[:, index] = pixels.transpose(2, 0, 1)[::-1]  # colour comes blue first
+        slices = range(first, first + depth) if only is None else [first + only]
+        data = np.zeros((sizes["C"], len(slices), height, width), whole.dtype)
+        outputs = np.split(data, np.cumsum(list(samples.values()))[:-1])
+        now = [b for b in blocks if times[time] in _span(b, "T") and _span(b, "Z").start in slices]
+        for channel, out in zip(samples, outputs, strict=True):
+            own = tuple(block for block in now if channel in _span(block, "C"))
+            if len({z for block in own for z in _span(block, "Z")}) < len(slices):
+                raise UnsupportedFile(
+                    "lacks some slices of a channel, as when a scan is stopped early. "
+                    "Save the complete slices and channels from ZEN with Create Image Subset."
+                )
+            image = CziImage(file, own, squeeze=False, roi=whole.bbox)
+            # Threads would let any of two overlapping tiles end up on top.
+            workers = 1 if len(own) > len(slices) else None
+            with logged_damage_raises():
+                image.asarray(out=np.moveaxis(out, 0, -1), fillvalue=None, maxworkers=workers)
         return data
 
     names = dict(enumerate(c.get("Name") for c in header.iterfind(f"{_DIMENSIONS}/Channels/*")))
-    named = [names.get(channel) for channel in channels]
-    return Series(sizes, dtype, load, _placement(header), named, name, load)
+    named = [names.get(channel) for channel in samples]
+    return Series(sizes, whole.dtype, load, _placement(header), named, name, load)
 
 
 def _placement(header: Element) -> Placement:
     z, y, x = (
-        float(header.findtext(f"Metadata/Scaling/Items/Distance[@Id='{axis}']/Value") or 0)
-        * micrometres_per("m")
-        for axis in "ZYX"
+        to_micrometres(header.findtext(f"Metadata/Scaling/Items/Distance[@Id='{a}']/Value"), "m")
+        for a in "ZYX"
     )
     increment = float(header.findtext(f"{_DIMENSIONS}/Z/Positions/Interval/Increment") or 0)
     return Placement((-abs(z) if increment < 0 else z, y, x))

@@ -6,8 +6,8 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from napari_dlbr.core.errors import UnreadableFile
-from napari_dlbr.io.stacks.faults import reading
-from napari_dlbr.io.stacks.folders import numbered_runs, visible
+from napari_dlbr.io.stacks.errors import as_unreadable
+from napari_dlbr.io.stacks.folders import numbered_sequences, visible_entries
 from napari_dlbr.io.stacks.formats import extension, format_of, is_zarr, load_format
 from napari_dlbr.io.stacks.zipped import tiffs_in
 
@@ -30,7 +30,7 @@ def find_stacks(inputs: Iterable[str | Path]) -> list[Path]:
 def stack_files(path: str | Path) -> list[Path]:
     """Every file whose bytes make up a stack, always in the same order."""
     path = Path(path)
-    with reading(path):
+    with as_unreadable(path):
         name = format_of(path) if path.exists() else None
         files = getattr(load_format(name), "files", None) if name else None
         return files(path) if files else [path]
@@ -52,11 +52,11 @@ def _contents(folder: Path, searched: set[Path]) -> Iterator[Path]:
     if is_zarr(folder):
         yield folder
         return
-    runs = load_format("slices").runs_of_planes(folder) if numbered_runs(folder) else []
+    runs = load_format("slices").slice_sequences(folder) if numbered_sequences(folder) else []
     if runs:
         yield folder
     taken = {file for run in runs for file in run}
-    for entry in visible(folder):
+    for entry in visible_entries(folder):
         if entry.is_dir():
             yield from _search(entry, searched)
         elif entry not in taken and _is_stack(entry):

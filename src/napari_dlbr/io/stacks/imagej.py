@@ -9,9 +9,9 @@ import numpy as np
 from tifffile import RESUNIT, TiffFile, imwrite
 
 from napari_dlbr.core.volume import Volume
+from napari_dlbr.io.numerals import to_micrometres
 from napari_dlbr.io.stacks.notes import CHANNELS, DIRECTION, make_notes, read_note
 from napari_dlbr.io.stacks.placement import Placement
-from napari_dlbr.io.stacks.units import micrometres_per
 
 _LARGEST_TERM = 2**32 - 1
 
@@ -20,10 +20,10 @@ def metadata(file: TiffFile, sizes: Mapping[str, int]) -> tuple[Placement, Seque
     header = file.imagej_metadata or {}
     notes = header.get("Properties", {})
     lengths = [float(header.get("spacing", 0)), _pixel_size(file, "Y"), _pixel_size(file, "X")]
-    units = [micrometres_per(str(header.get(f"{a}unit", header.get("unit")))) for a in "zyx"]
+    units = [to_micrometres(1, str(header.get(f"{a}unit", header.get("unit")))) for a in "zyx"]
     if file.pages.first.resolutionunit == RESUNIT.CENTIMETER:
         # Micro-Manager gives pixels per centimetre whatever the unit, and ImageJ allows for it.
-        units[1:] = [micrometres_per("cm")] * 2
+        units[1:] = [to_micrometres(1, "cm")] * 2
     steps = np.multiply(lengths, units)
     # ImageJ gives the index of the point (0, 0, 0).
     origin = -np.array([float(header.get(f"{axis}origin", 0)) for axis in "zyx"]) * steps
@@ -70,7 +70,7 @@ def _per_unit(step: float) -> tuple[int, int]:
 
 
 def _labels(labels: Sequence[str], sizes: Mapping[str, int]) -> Sequence[str]:
-    """Slice labels are channel names only if every slice repeats them."""
+    """Channel names from the slice labels, if every slice repeats them."""
     first = labels[: sizes.get("C", 1)]
     repeats = sizes.get("Z", 1) * sizes.get("T", 1)
     return first if list(labels) == list(first) * repeats else ()

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from liffile import LifFile, LifImage
 
-from napari_dlbr.io.stacks.axes import place, positions, to_czyx
+from napari_dlbr.io.numerals import to_micrometres
+from napari_dlbr.io.stacks.axes import extra_positions, selection, to_czyx
 from napari_dlbr.io.stacks.placement import Placement
 from napari_dlbr.io.stacks.series import Series
-from napari_dlbr.io.stacks.units import micrometres_per
 
 _DESCRIPTION = "Data/Image/ImageDescription"
 
@@ -31,13 +31,13 @@ def _split(image: LifImage) -> Iterator[Series]:
     listed.sort(key=lambda channel: int(channel.attrib["BytesInc"]))
     # Channels go by their display colours in Leica's software, and have no other name.
     colours = [] if image.dims[-1:] == ("S",) else [channel.get("LUTName") for channel in listed]
-    for name, position in positions(image.path, sizes):
+    for name, position in extra_positions(image.path, sizes):
         load = partial(_load, image, sizes, position)
         yield Series(sizes, image.dtype, load, placement, colours, name, load)
 
 
 def _axes(image: LifImage) -> list[str]:
-    """Sequential scans may store their channels along two axes; a spectrum is channels too."""
+    """Axis letters, with a spectrum or a sequential scan's second channel axis as channels."""
     if "C1" in image.dims and "S" not in image.dims:
         renamed = {"C1": "C", "C": "S"}
     else:
@@ -49,7 +49,7 @@ def _step(image: LifImage, number: int) -> float:
     axis = image.xml_element.find(f"{_DESCRIPTION}/Dimensions/*[@DimID='{number}']")
     if axis is None or (count := int(axis.attrib["NumberOfElements"])) < 2:
         return 0.0
-    return float(axis.attrib["Length"]) / (count - 1) * micrometres_per(axis.get("Unit"))
+    return to_micrometres(float(axis.attrib["Length"]) / (count - 1), axis.get("Unit"))
 
 
 def _load(
@@ -61,4 +61,4 @@ def _load(
 ) -> np.ndarray:
     # Mapping the file reads only this tile and time point, and reorders the axes in one pass.
     stored = image.asarray(mode="c", out="memmap")
-    return np.array(to_czyx(stored, list(sizes), place(position, time, z)), order="C")
+    return np.array(to_czyx(stored, list(sizes), selection(position, time, z)), order="C")

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from metaimageio.reader import TYPES, read
 
+from napari_dlbr.io.numerals import to_micrometres
 from napari_dlbr.io.stacks.axes import to_czyx
-from napari_dlbr.io.stacks.limits import Refused
+from napari_dlbr.io.stacks.errors import UnsupportedFile
 from napari_dlbr.io.stacks.placement import Placement
 from napari_dlbr.io.stacks.series import Series
-from napari_dlbr.io.stacks.units import micrometres_per
 
 
 @contextmanager
@@ -23,7 +23,7 @@ def open_series(path: Path) -> Iterator[list[Series]]:
     fields, _ = _header(path)
     shape, kind = [int(size) for size in fields["DimSize"].split()], fields["ElementType"]
     if len(shape) > 3 or kind not in TYPES:
-        raise Refused(
+        raise UnsupportedFile(
             f"holds {len(shape)} axes of {kind}, which cannot be read from MHD. Save it as NRRD."
         )
     sizes = dict(zip("XYZ", shape, strict=False), C=int(fields.get("ElementNumberOfChannels", 1)))
@@ -32,7 +32,7 @@ def open_series(path: Path) -> Iterator[list[Series]]:
         array = read(path)[0]
         if fields.get("HeaderSize") == "-1" and files(path)[-1].stat().st_size != array.nbytes:
             # The library would take the bytes before the voxels for voxels.
-            raise Refused("does not say where its voxels start. State HeaderSize in bytes.")
+            raise UnsupportedFile("does not say where its voxels start. State HeaderSize in bytes.")
         return to_czyx(array, "ZYXC"[: array.ndim], {})
 
     yield [Series(sizes, TYPES[kind], load, _placement(fields) if "Z" in sizes else Placement())]
@@ -70,5 +70,5 @@ def _placement(fields: dict[str, str]) -> Placement:
     origin = numbers("Offset", "Position", "Origin", default="0 0 0")
     axes = numbers("TransformMatrix", "Orientation", "Rotation", default="1 0 0 0 1 0 0 0 1")
     unit = fields.get("DistanceUnits", "?")
-    factor = 1.0 if unit == "?" else micrometres_per(unit)
+    factor = 1.0 if unit == "?" else to_micrometres(1, unit)
     return Placement.from_xyz(axes.reshape(3, 3).T * spacing, origin, factor)

@@ -12,13 +12,12 @@ from nibabel.nifti1 import Nifti1Extension
 from nibabel.openers import ImageOpener
 
 from napari_dlbr.core.volume import Volume
+from napari_dlbr.io.numerals import to_micrometres
 from napari_dlbr.io.stacks.axes import index_of, to_czyx
-from napari_dlbr.io.stacks.faults import logged
-from napari_dlbr.io.stacks.limits import Refused
+from napari_dlbr.io.stacks.errors import UnsupportedFile, captured_logs
 from napari_dlbr.io.stacks.notes import CHANNELS, make_notes, read_note
 from napari_dlbr.io.stacks.placement import Placement
 from napari_dlbr.io.stacks.series import Series
-from napari_dlbr.io.stacks.units import micrometres_per
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _LONGEST_NIFTI1_AXIS = 2**15 - 1
@@ -36,11 +35,13 @@ def open_series(path: Path) -> Iterator[list[Series]]:
 def _series(file: Any, *, is_packed: bool) -> Series:
     is_second = nibabel.Nifti2Header.may_contain_header(file.read(nibabel.Nifti2Header.sizeof_hdr))
     kind = nibabel.Nifti2Image if is_second else nibabel.Nifti1Image
-    with logged() as repairs:
+    with captured_logs() as repairs:
         image = kind.from_file_map(kind.make_file_map({"image": file}), mmap=False)
     header, voxels = image.header, image.dataobj
     if len(image.shape) > 5:
-        raise Refused("has more than five axes. Save it with x, y, z, time and channels only.")
+        raise UnsupportedFile(
+            "has more than five axes. Save it with x, y, z, time and channels only."
+        )
     axes = "XYZTC"[: len(image.shape)]
     sizes = dict(zip(axes, image.shape, strict=True))
     stored = header.get_data_dtype()
@@ -95,5 +96,5 @@ def _placement(header: Any) -> Placement:
         affine = np.diag([*header["pixdim"][1:4], 1])
     # By way of text, the header's single-precision 0.15 becomes 0.15 and not 0.150000006.
     affine = affine.astype(header["pixdim"].dtype).astype(str).astype(float)
-    unit = micrometres_per(header.get_xyzt_units()[0])
+    unit = to_micrometres(1, header.get_xyzt_units()[0])
     return Placement.from_xyz(affine[:3, :3], affine[:3, 3], unit)

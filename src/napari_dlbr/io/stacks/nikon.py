@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from nd2 import ND2File
 
-from napari_dlbr.io.stacks.axes import index_of, place, positions
-from napari_dlbr.io.stacks.limits import Refused
+from napari_dlbr.io.stacks.axes import extra_positions, index_of, selection
+from napari_dlbr.io.stacks.errors import UnsupportedFile
 from napari_dlbr.io.stacks.placement import Placement
 from napari_dlbr.io.stacks.series import Series
 
@@ -20,7 +20,7 @@ def open_series(path: Path) -> Iterator[list[Series]]:
     with ND2File(path) as file:
         listed = file.metadata.channels or []
         names, placement = [each.channel.name for each in listed], _placement(file)
-        loads = {name: partial(_load, file, at) for name, at in positions("", file.sizes)}
+        loads = {name: partial(_load, file, at) for name, at in extra_positions("", file.sizes)}
         yield [
             Series(file.sizes, file.dtype, load, placement, names, name, load)
             for name, load in loads.items()
@@ -28,7 +28,7 @@ def open_series(path: Path) -> Iterator[list[Series]]:
 
 
 def _placement(file: ND2File) -> Placement:
-    """`voxel_size` alone would give 1 for an axis that was never calibrated, and drop a sign."""
+    """The steps. nd2's `voxel_size` alone gives 1 for an uncalibrated axis, and drops a sign."""
     z = next((loop.parameters.stepUm for loop in file.experiment if loop.type == "ZStackLoop"), 0)
     x, y, _ = file.voxel_size()
     if file.is_legacy or not file.metadata.channels:
@@ -43,9 +43,9 @@ def _load(
 ) -> np.ndarray:
     loops = {axis: size for axis, size in file.sizes.items() if axis not in "CYXS"}
     numbers = np.arange(np.prod(list(loops.values()))).reshape(list(loops.values()))
-    frames = numbers[index_of(list(loops), place(position, time, z))].ravel().tolist()
+    frames = numbers[index_of(list(loops), selection(position, time, z))].ravel().tolist()
     if not all(_was_saved(file, frame) for frame in frames):
-        raise Refused(
+        raise UnsupportedFile(
             "lacks some slices, as when a scan is stopped early. "
             "Crop it to the complete slices in NIS-Elements."
         )
@@ -57,6 +57,6 @@ def _load(
 
 
 def _was_saved(file: ND2File, frame: int) -> bool:
-    """nd2 gives zeros for a frame that is absent, and has no public way to tell."""
+    """Whether a frame is in the file. nd2 gives zeros for one that is not."""
     reader: Any = file._rdr
     return file.is_legacy or f"ImageDataSeq|{frame}!".encode() in reader.chunkmap

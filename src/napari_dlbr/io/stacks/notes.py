@@ -1,4 +1,4 @@
-"""What we write beside the voxels, where a format has no field of its own for it."""
+"""Custom header fields, for what a format has no field of its own."""
 
 import json
 from collections.abc import Mapping

@@ -10,12 +10,12 @@ import numpy as np
 from nrrd.reader import _determine_datatype
 
 from napari_dlbr.core.volume import Volume
+from napari_dlbr.io.numerals import to_micrometres
 from napari_dlbr.io.stacks.axes import to_czyx
-from napari_dlbr.io.stacks.limits import Refused
+from napari_dlbr.io.stacks.errors import UnsupportedFile
 from napari_dlbr.io.stacks.notes import CHANNELS, make_notes, read_note
 from napari_dlbr.io.stacks.placement import Placement
 from napari_dlbr.io.stacks.series import Series
-from napari_dlbr.io.stacks.units import micrometres_per
 
 _TO_LPS = {
     **dict.fromkeys(("ras", "right-anterior-superior"), (-1, -1, 1)),
@@ -84,7 +84,9 @@ def _axes(header: dict[str, Any]) -> list[str]:
             for kind, is_space in zip(kinds, spatial, strict=True)
         ]
     except IndexError:
-        raise Refused(f"has {count} axes. Save it with x, y, z, channels and time only.") from None
+        raise UnsupportedFile(
+            f"has {count} axes. Save it with x, y, z, channels and time only."
+        ) from None
 
 
 def _placement(header: dict[str, Any], axes: list[str]) -> Placement:
@@ -101,5 +103,5 @@ def _placement(header: dict[str, Any], axes: list[str]) -> Placement:
         origin = np.nan_to_num(header.get("axis mins", absent)[spatial] + is_edge * steps / 2)
         units = [header.get("units", [""] * len(axes))[i] for i in spatial]
     signs = np.array(_TO_LPS.get(header.get("space", "").lower(), (1, 1, 1)))
-    factors = [micrometres_per(unit or "µm") for unit in units]
+    factors = [to_micrometres(1, unit or "µm") for unit in units]
     return Placement.from_xyz(vectors * signs[:, None], origin * signs, factors)

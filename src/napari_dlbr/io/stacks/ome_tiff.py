@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 from tifffile import TiffFile, TiffPageSeries, imwrite
 
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.io.stacks.limits import check_plane_count
+from napari_dlbr.io.numerals import to_micrometres
+from napari_dlbr.io.stacks.limits import check_count
 from napari_dlbr.io.stacks.notes import DIRECTION, ORIGIN, make_notes, read_note
 from napari_dlbr.io.stacks.placement import Placement
-from napari_dlbr.io.stacks.units import micrometres_per
 
 _CLASSIC_TIFF_BYTES = 2**32 - 2**25
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -22,13 +22,13 @@ _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 _parse = lru_cache(maxsize=1)(ElementTree.fromstring)
 
 
-def check_claims(file: TiffFile) -> None:
-    """tifffile makes a list of every plane claimed before it looks for any."""
+def check_plane_limit(file: TiffFile) -> None:
+    """Refuse too many planes now, since tifffile lists them all before it looks for any."""
     planes = 0
     for pixels in _parse(file.ome_metadata or "").iterfind("{*}Image/{*}Pixels"):
         counts = (data.get("PlaneCount", 1) for data in pixels.iterfind("{*}TiffData"))
         planes += max(prod(int(pixels.attrib[f"Size{a}"]) for a in "TCZ"), sum(map(int, counts)))
-    check_plane_count(planes)
+    check_count(planes, "planes")
 
 
 def metadata(file: TiffFile, series: TiffPageSeries) -> tuple[Placement, Sequence[str | None]]:
@@ -40,9 +40,8 @@ def metadata(file: TiffFile, series: TiffPageSeries) -> tuple[Placement, Sequenc
     image = images[file.series.index(series)]
     pixels = image.findall("{*}Pixels")[0]
     steps = [
-        float(pixels.get(f"PhysicalSize{axis}", 0))
-        * micrometres_per(pixels.get(f"PhysicalSize{axis}Unit", "µm"))
-        for axis in "ZYX"
+        to_micrometres(pixels.get(f"PhysicalSize{a}"), pixels.get(f"PhysicalSize{a}Unit", "µm"))
+        for a in "ZYX"
     ]
     linked = {link.get("ID") for link in image.iterfind("{*}AnnotationRef")}
     notes = {
@@ -55,7 +54,7 @@ def metadata(file: TiffFile, series: TiffPageSeries) -> tuple[Placement, Sequenc
     return Placement(steps, read_note(notes, ORIGIN), read_note(notes, DIRECTION)), channels
 
 
-def companions(file: TiffFile, path: Path) -> list[Path]:
+def linked_files(file: TiffFile, path: Path) -> list[Path]:
     """The other files that hold planes. A renamed file knows itself by its UUID."""
     root = _parse(file.ome_metadata or "")
     links = root.iterfind(".//{*}TiffData/{*}UUID[@FileName]")

@@ -1,4 +1,4 @@
-"""OME-Zarr folders, versions 0.1 to 0.5, through zarr."""
+"""OME-Zarr folders, versions 0.1 to 0.6, through zarr."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,18 +11,18 @@ import zarr
 from zarr.storage import LocalStore
 
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.io.stacks.axes import index_of, place, positions, to_czyx
-from napari_dlbr.io.stacks.folders import natural
-from napari_dlbr.io.stacks.limits import Refused
+from napari_dlbr.io.numerals import to_micrometres
+from napari_dlbr.io.stacks.axes import extra_positions, index_of, selection, to_czyx
+from napari_dlbr.io.stacks.errors import UnsupportedFile
+from napari_dlbr.io.stacks.folders import natural_key
 from napari_dlbr.io.stacks.notes import DIRECTION, make_notes, read_note
 from napari_dlbr.io.stacks.placement import Placement
 from napari_dlbr.io.stacks.series import Series
-from napari_dlbr.io.stacks.units import micrometres_per
 
 _LETTERS = {"time": "T", "channel": "C"}
 _CHUNKS = (1, 16, 512, 512)
 _BLOSC: Any = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
-_LITTER = (".DS_Store", "._", "Thumbs.db", "desktop.ini")
+_SYSTEM_FILES = (".DS_Store", "._", "Thumbs.db", "desktop.ini")
 
 
 @contextmanager
@@ -30,12 +30,14 @@ def open_series(path: Path) -> Iterator[list[Series]]:
     root = zarr.open(LocalStore(path, read_only=True), mode="r")
     found = list(_search(root)) if isinstance(root, zarr.Group) else []
     if not found:
-        raise Refused("is a Zarr store with no OME image in it. Save it as OME-Zarr or OME-TIFF.")
+        raise UnsupportedFile(
+            "is a Zarr store with no OME image in it. Save it as OME-Zarr or OME-TIFF."
+        )
     yield found
 
 
 def files(path: Path) -> list[Path]:
-    found = (file for file in path.rglob("*") if not file.name.startswith(_LITTER))
+    found = (file for file in path.rglob("*") if not file.name.startswith(_SYSTEM_FILES))
     return sorted((file for file in found if file.is_file()), key=Path.as_posix)
 
 
@@ -75,13 +77,13 @@ def _window(voxels: np.ndarray) -> dict[str, float]:
 
 
 def _search(group: zarr.Group) -> Iterator[Series]:
-    """Plates and converted files keep their images in groups further down."""
+    """The images in a group, or in the groups below it, as in plates and converted files."""
     attributes: dict[str, Any] = dict(group.attrs)
     header = attributes.get("ome", attributes)
     if "multiscales" in header:
         yield from _split(group, header)
         return
-    for name in sorted((entry.name for entry in _folder(group).iterdir()), key=natural):
+    for name in sorted((entry.name for entry in _folder(group).iterdir()), key=natural_key):
         child = group.get(name) if (_folder(group) / name).is_dir() else None
         if isinstance(child, zarr.Group) and name != "labels":
             yield from _search(child)
@@ -93,7 +95,7 @@ def _folder(group: zarr.Group) -> Path:
 
 
 def _check_chunks(array: Any, folder: Path) -> None:
-    """Blosc never compares a chunk's length with its header's, and decodes what is not there."""
+    """Raise on a chunk that is cut short, which Blosc would decode without an error."""
     if array.shards or not any("Blosc" in type(codec).__name__ for codec in array.compressors[-1:]):
         return
     for chunk in files(folder):
@@ -105,19 +107,24 @@ def _check_chunks(array: Any, folder: Path) -> None:
 
 def _split(group: zarr.Group, header: dict[str, Any]) -> Iterator[Series]:
     image = header["multiscales"][0]
-    finest = image["datasets"][0]
+    finest, title = image["datasets"][0], image.get("name") or group.path
     array: Any = group[finest["path"]]
+    transforms = finest.get("coordinateTransformations", [])
+    if "coordinateSystems" in image:  # version 0.6 names the system that a level lies in
+        (first,) = transforms
+        (image,) = (s for s in image["coordinateSystems"] if s["name"] == first["output"]["name"])
+        transforms = first.get("transformations", transforms)
     # Early versions name their axes by letter alone, or not at all.
     axes = [{"name": a} if isinstance(a, str) else a for a in image.get("axes", "tczyx")]
     letters = [_LETTERS.get(axis.get("type", ""), axis["name"].upper()) for axis in axes]
     sizes = dict(zip(letters, array.shape, strict=True))
     scale, offset = np.ones(len(axes)), np.zeros(len(axes))
-    transforms = [t for part in (finest, image) for t in part.get("coordinateTransformations", [])]
+    transforms = transforms + image.get("coordinateTransformations", [])
     for transform in transforms:
         factor = transform.get("scale", 1)
         scale, offset = scale * factor, offset * factor + transform.get("translation", 0)
     stated = any("scale" in transform for transform in transforms)
-    units = np.array([micrometres_per(axis.get("unit")) for axis in axes]) * stated
+    units = np.array([to_micrometres(1, axis.get("unit")) for axis in axes]) * stated
     steps, origin = (dict(zip(letters, v * units, strict=True)) for v in (scale, offset))
     placement = Placement(
         [steps.get(axis, 0) for axis in "ZYX"],
@@ -128,10 +135,10 @@ def _split(group: zarr.Group, header: dict[str, Any]) -> Iterator[Series]:
 
     def load(position: dict[str, int], time: int, z: int | None = None) -> np.ndarray:
         _check_chunks(array, _folder(group) / finest["path"])
-        chosen = place(position, time, z)
+        chosen = selection(position, time, z)
         kept = [letter for letter in letters if letter not in chosen]
         return to_czyx(array[index_of(letters, chosen)], kept, {})
 
-    for name, position in positions(image.get("name") or group.path, sizes):
+    for name, position in extra_positions(title, sizes):
         read = partial(load, position)
         yield Series(sizes, array.dtype, read, placement, channels, name, read)

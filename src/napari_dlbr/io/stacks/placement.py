@@ -35,12 +35,12 @@ class Placement:
 
     @property
     def voxel_size(self) -> tuple[float, ...] | None:
-        sizes = tuple(map(abs, _tidy(self.steps)))
+        sizes = tuple(map(abs, _rounded(self.steps)))
         return sizes if all(map(_is_stated, sizes)) else None
 
     def grid(self, shape: Sequence[int], voxel_size: Sequence[float]) -> Grid:
-        signs = [-1 if _is_stated(-step) else 1 for step in _tidy(self.steps)]
-        direction, origin = np.multiply(self.direction, signs) + 0.0, _tidy(self.origin)
+        signs = [-1 if _is_stated(-step) else 1 for step in _rounded(self.steps)]
+        direction, origin = np.multiply(self.direction, signs) + 0.0, _rounded(self.origin)
         if not (np.isfinite([*direction, origin]).all() and abs(np.linalg.det(direction)) > 1e-3):
             raise ValueError("its origin and axes do not place it in space")
         return Grid(shape, voxel_size, origin, direction)
@@ -50,7 +50,7 @@ def _is_stated(size: float) -> bool:
     return SMALLEST_STEP <= size <= LARGEST_STEP
 
 
-def _tidy(numbers: ArrayLike) -> list[float]:
+def _rounded(numbers: ArrayLike) -> list[float]:
     """Drop the last bits that a change of unit leaves, as in 0.30000000000000004."""
     pairs = ((exact, float(f"{exact:.12g}")) for exact in np.asarray(numbers, float).tolist())
     # Adding 0 turns -0.0 into 0.0.

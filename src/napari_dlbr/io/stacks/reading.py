@@ -16,11 +16,11 @@ from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.methods import format_shape
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.stacks import limits
-from napari_dlbr.io.stacks.faults import reading
+from napari_dlbr.io.stacks.errors import as_unreadable
 from napari_dlbr.io.stacks.formats import format_of, load_format, stack_name
 from napari_dlbr.io.stacks.series import Series, SeriesInfo
 
-_LISTED = 8
+_MAX_LISTED = 8
 
 
 def describe(path: str | Path) -> list[SeriesInfo]:
@@ -111,7 +111,7 @@ def _slice_by_slice(path: Path, series: int, time: int, info: SeriesInfo) -> Any
 
 @contextmanager
 def _opened(path: Path) -> Iterator[list[Series]]:
-    with reading(path):
+    with as_unreadable(path):
         if not path.exists():
             raise UnreadableFile(f"{path} does not exist. Check its name and folder.")
         name = format_of(path)
@@ -123,11 +123,11 @@ def _opened(path: Path) -> Iterator[list[Series]]:
         with load_format(name).open_series(path) as found:
             if not found:
                 raise ValueError("it holds no image")
-            limits.check_series_count(len(found))
+            limits.check_count(len(found), "series")
             for series in found:
                 if min(series.sizes.values(), default=1) < 1:
                     raise ValueError("an axis has no length")
-                limits.check_channel_count(series.shape[0])
+                limits.check_count(series.shape[0], "channels")
             # One huge overview must not keep the stacks beside it from being read.
             smallest = min(found, key=lambda series: prod(series.shape))
             limits.check_voxels(smallest.shape, smallest.dtype)
@@ -159,8 +159,8 @@ def _choose_series(path: Path, found: list[Series], number: int | None) -> tuple
             "correct that in Fiji under Image > Properties."
         )
     if len(volumes) > 1:
-        listed = ", ".join(f"{index + 1} ({infos[index].name})" for index in volumes[:_LISTED])
-        more = ", ..." if len(volumes) > _LISTED else ""
+        listed = ", ".join(f"{index + 1} ({infos[index].name})" for index in volumes[:_MAX_LISTED])
+        more = ", ..." if len(volumes) > _MAX_LISTED else ""
         raise UnreadableFile(
             f"{path} holds {len(volumes)} volumes. Choose one with `series`: {listed}{more}."
         )

@@ -9,8 +9,8 @@ import numpy as np
 
 from napari_dlbr.io.stacks import tiff
 from napari_dlbr.io.stacks.axes import to_czyx
-from napari_dlbr.io.stacks.folders import NUMBER, numbered_runs
-from napari_dlbr.io.stacks.limits import Refused
+from napari_dlbr.io.stacks.errors import UnsupportedFile
+from napari_dlbr.io.stacks.folders import NUMBER, numbered_sequences
 from napari_dlbr.io.stacks.series import Series
 
 _LETTERS = {"z": "Z", "c": "C", "ch": "C", "channel": "C", "w": "C", "t": "T", "time": "T"}
@@ -30,7 +30,7 @@ def open_series(path: Path) -> Iterator[list[Series]]:
         for (c, z), number in np.ndenumerate(chosen):
             with _plane(run[number]) as plane:
                 if (plane.shape, plane.dtype) != (first.shape, first.dtype):
-                    raise Refused(
+                    raise UnsupportedFile(
                         f"holds slices of different sizes or types: {run[0].name} and "
                         f"{run[number].name}. Export them all again."
                     )
@@ -42,19 +42,19 @@ def open_series(path: Path) -> Iterator[list[Series]]:
 
 
 def files(path: Path) -> list[Path]:
-    runs = runs_of_planes(path)
+    runs = slice_sequences(path)
     if len(runs) != 1:
         problem = "several runs of" if runs else "no"
-        raise Refused(
+        raise UnsupportedFile(
             f"holds {problem} numbered single-plane TIFF files, and so is not one stack. "
             "Name one stack, or give each stack's slices a folder of their own."
         )
     return runs[0]
 
 
-def runs_of_planes(folder: Path) -> list[list[Path]]:
+def slice_sequences(folder: Path) -> list[list[Path]]:
     """The runs of numbered files that are slices, and not stacks such as brain1 and brain2."""
-    return [run for run in numbered_runs(folder) if _are_planes(run)]
+    return [run for run in numbered_sequences(folder) if _are_planes(run)]
 
 
 def _are_planes(run: list[Path]) -> bool:
@@ -90,16 +90,18 @@ def _counts(run: list[Path]) -> dict[str, int]:
         word = re.findall("[a-z]+", parts[0][i - 1]) or [""]
         axis = _LETTERS.get(word[-1], "Z")
         if axis in counts:
-            raise Refused(
+            raise UnsupportedFile(
                 f"holds files such as {run[0].name}, in which several numbers change. Mark them "
                 "with z, c and t, as in brain_z01_c2.tif, or give each stack a folder of its own."
             )
         if axis == "Z" and len(set(np.diff(numbers))) > 1:
             gap = numbers[int(np.argmax(np.diff(numbers)))]
-            raise Refused(f"lacks the slice after number {gap}. Copy or export the slices again.")
+            raise UnsupportedFile(
+                f"lacks the slice after number {gap}. Copy or export the slices again."
+            )
         counts[axis] = len(numbers)
     if (expected := np.prod(list(counts.values()), dtype=int)) != len(run):
-        raise Refused(
+        raise UnsupportedFile(
             f"holds {len(run)} slices, and their numbers call for {expected}. "
             "Copy or export the slices again."
         )

@@ -1,7 +1,5 @@
-"""TIFF files of every kind, through tifffile. Each dialect's metadata has a module of its own."""
+"""TIFF files of every kind, through tifffile. ImageJ's and OME's headers have own modules."""
 
-import logging
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -12,23 +10,20 @@ from pathlib import Path
 import numpy as np
 from tifffile import TiffFile, TiffPageSeries
 
-from napari_dlbr.io.stacks import imagej, lsm, ome_tiff
-from napari_dlbr.io.stacks.axes import OURS, place, positions, to_czyx
-from napari_dlbr.io.stacks.faults import logged
-from napari_dlbr.io.stacks.limits import Refused
+from napari_dlbr.io.numerals import to_micrometres
+from napari_dlbr.io.stacks import imagej, ome_tiff
+from napari_dlbr.io.stacks.axes import STANDARD_AXES, extra_positions, selection, to_czyx
+from napari_dlbr.io.stacks.errors import UnsupportedFile, logged_damage_raises
 from napari_dlbr.io.stacks.placement import Placement
 from napari_dlbr.io.stacks.series import Series
 
-_LOSS = re.compile("missing|failed to re|incomplete|corrupted|expected .* segments|cannot handle")
-# Vendors' files often have a faulty tag of their own. Only LSM's and ImageJ's matter to us.
-_HARMLESS = re.compile(r"TiffTag (?!34412|5083[89])\d{5} |read_micromanager_metadata")
 _PREVIEWS = ("label", "label image", "macro", "macro image", "thumbnail")
 
 
 @contextmanager
 def open_series(path: Path) -> Iterator[list[Series]]:
     with ExitStack() as stack:
-        with _strictly():
+        with logged_damage_raises():
             file = stack.enter_context(TiffFile(path))
             images = _images(file)
             found = [series for image in images for series in _split(file, image)]
@@ -38,27 +33,15 @@ def open_series(path: Path) -> Iterator[list[Series]]:
 def files(path: Path) -> list[Path]:
     """An OME-TIFF may keep its planes in other files."""
     with TiffFile(path) as file:
-        return [path, *ome_tiff.companions(file, path)] if file.is_ome else [path]
-
-
-@contextmanager
-def _strictly() -> Iterator[None]:
-    """tifffile only logs most damage, and carries on with fewer pages or with zeros."""
-    with logged() as records:
-        yield
-    for record in records:
-        message = record.getMessage()
-        is_loss = record.levelno >= logging.ERROR or _LOSS.search(message)
-        if is_loss and not _HARMLESS.search(message):
-            raise ValueError(re.sub(r"^<.*?> ", "", message))
+        return [path, *ome_tiff.linked_files(file, path)] if file.is_ome else [path]
 
 
 def _images(file: TiffFile) -> list[TiffPageSeries]:
     if file.is_ome:
-        ome_tiff.check_claims(file)
+        ome_tiff.check_plane_limit(file)
     images = [image for image in file.series if not _is_preview(image)]
     if file.is_ome and any(i.kind in ("generic", "uniform") and len(i) > 1 for i in images):
-        raise Refused(
+        raise UnsupportedFile(
             "is an OME-TIFF that does not itself say how its planes are arranged. "
             "Open it in Fiji with Bio-Formats, and save it as one TIFF."
         )
@@ -83,7 +66,7 @@ def _split(file: TiffFile, image: TiffPageSeries) -> Iterator[Series]:
     placement, channels = _metadata(file, image, sizes)
     whole = Series(sizes, image.dtype, partial(_load, image, sizes, {}), placement, channels)
     in_pages = "Z" not in list(sizes)[-image.keyframe.ndim :]
-    for name, chosen in positions(image.name, sizes):
+    for name, chosen in extra_positions(image.name, sizes):
         load = partial(_load, image, sizes, chosen)
         yield replace(whole, name=name, load=load, load_slice=load if in_pages else None)
 
@@ -92,7 +75,9 @@ def _metadata(
     file: TiffFile, image: TiffPageSeries, sizes: Mapping[str, int]
 ) -> tuple[Placement, Sequence[str | None]]:
     if image.kind == "lsm":
-        return lsm.metadata(file)
+        header = file.lsm_metadata or {}
+        steps = [to_micrometres(header[f"VoxelSize{axis}"], "m") for axis in "ZYX"]
+        return Placement(steps), (header.get("ChannelColors") or {}).get("ColorNames", ())
     if image.kind == "ome":
         return ome_tiff.metadata(file, image)
     if file.is_imagej:
@@ -123,8 +108,8 @@ def _load(
     time: int,
     z: int | None = None,
 ) -> np.ndarray:
-    chosen, axes = place(position, time, z), list(sizes)
-    with _strictly():
+    chosen, axes = selection(position, time, z), list(sizes)
+    with logged_damage_raises():
         _check_whole(image)
         offsets = _plane_offsets(image) if axes[-2:] == ["Y", "X"] else None
         if offsets is not None:
@@ -169,18 +154,22 @@ def _decode(
     if len(image) == 1 or prod(shape) != len(image) or chosen.keys() & inner:
         return to_czyx(image.asarray().reshape(image.shape), axes, chosen)
     pages = to_czyx(np.arange(len(image)).reshape(shape), outer, chosen)
-    kept = [axis for axis in OURS if axis in outer and axis not in chosen] + inner
+    kept = [axis for axis in STANDARD_AXES if axis in outer and axis not in chosen] + inner
     array = image.asarray(key=pages.ravel().tolist())
     return to_czyx(array.reshape([sizes[axis] for axis in kept]), kept, {})
 
 
 def _check_whole(image: TiffPageSeries) -> None:
-    """tifffile fills a strip that lies beyond the end of the file with zeros."""
+    """Raise if voxels are absent from the file. tifffile would fill them with zeros."""
     if image.dataoffset is not None:
-        return  # read in one piece, which fails if it is short
+        if image.dataoffset + image.nbytes > image.keyframe.parent.filehandle.size:
+            raise ValueError("it ends before its last plane")
+        return
     for page in image:
         # A scan that was stopped early leaves its last strips with no address.
-        if page is None or not (all(page.dataoffsets) or image.keyframe.is_tiled):
+        if page is None or not (
+            all([*page.dataoffsets, *page.databytecounts]) or image.keyframe.is_tiled
+        ):
             raise ValueError("planes are missing")
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
         if max(ends) > page.parent.filehandle.size:

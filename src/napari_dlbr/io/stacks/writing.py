@@ -22,7 +22,7 @@ _WRITERS = {
     **dict.fromkeys((".nii", ".nii.gz"), ("nifti", _ALL_TYPES)),
     **dict.fromkeys((".ome.zarr", ".zarr"), ("ome_zarr", (*_ALL_TYPES, "float16", "bool"))),
 }
-_USUAL = (".ome.tif", ".tif", ".nrrd", ".nii", ".nii.gz", ".ome.zarr")
+_SUGGESTED = (".ome.tif", ".tif", ".nrrd", ".nii", ".nii.gz", ".ome.zarr")
 
 
 def check_writable(path: str | Path, dtype: DTypeLike) -> None:
@@ -30,10 +30,10 @@ def check_writable(path: str | Path, dtype: DTypeLike) -> None:
     path, kind = Path(path), np.dtype(dtype).name
     if extension(path.name) not in _WRITERS:
         raise UsageError(
-            f"{path} names no format that can be written. End it in one of {', '.join(_USUAL)}."
+            f"{path} names no format that can be written. End it in one of {', '.join(_SUGGESTED)}."
         )
     if kind not in _WRITERS[extension(path.name)][1]:
-        able = ", ".join(usual for usual in _USUAL if kind in _WRITERS[usual][1])
+        able = ", ".join(usual for usual in _SUGGESTED if kind in _WRITERS[usual][1])
         remedy = f"End its name in one of {able}." if able else "Use integers or floats."
         raise UsageError(f"{path} cannot hold voxels of type {kind}. {remedy}")
     require_new(path)

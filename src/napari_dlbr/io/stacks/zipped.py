@@ -7,8 +7,9 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from zipfile import ZipFile, ZipInfo
 
+from napari_dlbr.io.stacks.errors import UnsupportedFile
 from napari_dlbr.io.stacks.formats import format_of_name, load_format
-from napari_dlbr.io.stacks.limits import MAX_BYTES, Refused
+from napari_dlbr.io.stacks.limits import MAX_BYTES
 from napari_dlbr.io.stacks.series import Series
 
 
@@ -33,11 +34,11 @@ def _unpack(path: Path, scratch: Path) -> list[Path]:
         folders = {PurePosixPath(member.filename).parent for member in members}
         if len(folders) != 1:
             problem = "TIFF files in several folders" if members else "no TIFF file"
-            raise Refused(f"holds {problem}. Unzip it, and name the stacks inside.")
+            raise UnsupportedFile(f"holds {problem}. Unzip it, and name the stacks inside.")
         size = sum(member.file_size for member in members)
         room = min(MAX_BYTES, shutil.disk_usage(scratch).free)
         if size > room:
-            raise Refused(
+            raise UnsupportedFile(
                 f"unpacks to {size / 2**30:,.1f} GiB, and there is room for {room / 2**30:.1f}. "
                 "Unzip it yourself, and name the stack inside."
             )

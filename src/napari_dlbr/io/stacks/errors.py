@@ -1,26 +1,36 @@
-"""Whatever a reader library raises or logs, the user gets one message."""
+"""Turning what the reader libraries raise or log into one message for the user."""
 
 import logging
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from napari_dlbr.core.errors import DlbrError, UnreadableFile
-from napari_dlbr.io.stacks.limits import Refused
 
-_LOGGERS = ("tifffile", "liffile", "nibabel.global")
+_LOGGERS = ("tifffile", "czifile", "liffile", "nibabel.global")
+_DAMAGE = re.compile(
+    "missing|failed to re|incomplete|corrupted|truncated|expected .* segments|cannot handle"
+    "|invalid value offset|(Directory segment|SegmentData) not found|decoded size"
+)
+# Vendors' TIFF files often have a faulty tag of their own. Only LSM's and ImageJ's matter here.
+_HARMLESS = re.compile(r"TiffTag (?!34412|5083[89])\d{5} |read_micromanager_metadata")
+
+
+class UnsupportedFile(Exception):
+    """A file that may be sound, but cannot be read. The message follows the file's name."""
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def as_unreadable(path: Path) -> Iterator[None]:
     """Turn any failure into `UnreadableFile`, and keep the libraries' logs off the screen."""
     try:
-        with logged():
+        with captured_logs():
             yield
     except (DlbrError, ImportError):
         raise
-    except Refused as error:
+    except UnsupportedFile as error:
         raise UnreadableFile(f"{path} {error}") from error
     except MemoryError as error:
         raise UnreadableFile(
@@ -43,7 +53,7 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-class _Listener(logging.Filter):
+class _Capture(logging.Filter):
     """Diverts the records of threads that are reading: others may be using the same library."""
 
     def __init__(self) -> None:
@@ -57,17 +67,29 @@ class _Listener(logging.Filter):
         return records is None
 
 
-_LISTENER = _Listener()
+_CAPTURE = _Capture()
 
 
 @contextmanager
-def logged() -> Iterator[list[logging.LogRecord]]:
+def captured_logs() -> Iterator[list[logging.LogRecord]]:
     """Collect what the libraries log from this thread, in place of showing it."""
     for name in _LOGGERS:
-        logging.getLogger(name).addFilter(_LISTENER)
-    outer = getattr(_LISTENER.thread, "records", None)
-    _LISTENER.thread.records = []
+        logging.getLogger(name).addFilter(_CAPTURE)
+    outer = getattr(_CAPTURE.thread, "records", None)
+    _CAPTURE.thread.records = []
     try:
-        yield _LISTENER.thread.records
+        yield _CAPTURE.thread.records
     finally:
-        _LISTENER.thread.records = outer
+        _CAPTURE.thread.records = outer
+
+
+@contextmanager
+def logged_damage_raises() -> Iterator[None]:
+    """Raise on the damage that tifffile and czifile only log, before they fill in zeros."""
+    with captured_logs() as records:
+        yield
+    for record in records:
+        message = record.getMessage()
+        is_damage = record.levelno >= logging.ERROR or _DAMAGE.search(message)
+        if is_damage and not _HARMLESS.search(message):
+            raise ValueError(re.sub(r"^<.*?> ", "", message))
