@@ -47,7 +47,7 @@ def register():
     viewer.open_sample("napari-dlbr", "specimen")
     shoot(viewer, "sample")
     dock.run.click()
-    wait(lambda: not dock.runner.busy and not dock.stage.adding)
+    wait(lambda: not dock.runner.busy and not dock.view.adding)
     shoot(viewer, "registered")
     for layer in viewer.layers:
         layer.visible = layer.name.startswith(("template", "ellipsoids", "deformation"))
@@ -70,12 +70,12 @@ def review():
     viewer = window("light")
     dock = open_dock(viewer, "Review")
     dock.open_batch(Path("batch"))
-    wait(lambda: dock.result is not None)
-    dock.brains.setCurrentRow([row.result for row in dlbr.load_outcomes("batch")].index("brain-21"))
-    wait(lambda: not dock.runner.busy and not dock.stage.adding)
+    wait(lambda: dock.model.result is not None)
+    dock.brains.setCurrentRow([row.result for row in dock.model.rows].index("brain-21"))
+    wait(lambda: not dock.runner.busy and not dock.view.adding)
     shoot(viewer, "review")
     dock.place.click()
-    wait(lambda: not dock.runner.busy and not dock.stage.adding)
+    wait(lambda: not dock.runner.busy and not dock.view.adding)
     points = template.landmarks.points[-2:]
     index = made[21].volume.grid.to_index(made[21].truth.to_specimen(points))
     pairs = viewer.layers["pairs"]

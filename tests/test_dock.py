@@ -21,9 +21,10 @@ from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QApplication, QFileDialog
 
 from napari_dlbr.gui import reader
-from napari_dlbr.gui.form import _three
 from napari_dlbr.gui.parts import open_dock
 from napari_dlbr.gui.reader import get_reader
+from napari_dlbr.io.summary import load_outcomes
+from napari_dlbr.workflows.repair import raw_stack
 
 DOCKS = ["Register", "Review", "Train", "Benchmark"]
 
@@ -49,8 +50,8 @@ def click(qtbot, dock, button):
 def settle(qtbot, dock):
     status = getattr(dock, "runner", None) or dock.command
     qtbot.waitUntil(lambda: not status.busy, timeout=180_000)
-    if hasattr(dock, "stage"):
-        qtbot.waitUntil(lambda: not dock.stage.adding, timeout=60_000)
+    if hasattr(dock, "view"):
+        qtbot.waitUntil(lambda: not dock.view.adding, timeout=60_000)
 
 
 def named(viewer, word):
@@ -101,7 +102,7 @@ def test_a_file_is_registered_shown_and_saved(
         settle(qtbot, dock)
         assert (tmp_path / name).exists(), dock.runner.message.text()
     assert dlbr.load_result(tmp_path / "saved").report.metrics == dock.result.report.metrics
-    assert dlbr.raw_stack(tmp_path / "saved").data.shape == specimen.volume.data.shape
+    assert raw_stack(tmp_path / "saved").data.shape == specimen.volume.data.shape
     assert len((tmp_path / "scores.csv").read_text().splitlines()) == 31
 
 
@@ -159,9 +160,11 @@ def test_a_folder_is_registered_reviewed_and_averaged(
     review = open_dock(viewer, "Review")
     qtbot.waitUntil(lambda: review.brains.count() == 3 and not dock.runner.busy, timeout=180_000)
     review.brains.setCurrentRow(0)
-    qtbot.waitUntil(lambda: not review.runner.busy and review.result is not None, timeout=60_000)
-    worst = review.brains.current().result
-    assert worst == dlbr.load_outcomes(tmp_path)[0].result
+    qtbot.waitUntil(
+        lambda: not review.runner.busy and review.model.result is not None, timeout=60_000
+    )
+    worst = review.model.current.result
+    assert worst == load_outcomes(tmp_path)[0].result
 
     viewer.window._qt_window.activateWindow()
     review.reason.setText("torn lobe")
@@ -175,7 +178,7 @@ def test_a_folder_is_registered_reviewed_and_averaged(
     assert "rejected,torn lobe" in (tmp_path / "summary.csv").read_text()
     qtbot.keyClick(review.brains, Qt.Key.Key_Down)
     settle(qtbot, review)
-    assert review.result.report.provenance.input.path == review.brains.current().input
+    assert review.model.result.report.provenance.input.path == review.model.current.input
     click(qtbot, review, review.mean)
     assert [layer.name for layer in viewer.layers] == ["mean: neuropil"]
     assert "mean of 2" in review.runner.message.text()
@@ -186,9 +189,9 @@ def test_a_brain_is_repaired_compared_and_restored(
 ):
     review = open_dock(viewer, "Review")
     review.open_batch(result_folder)
-    qtbot.waitUntil(lambda: review.result is not None, timeout=60_000)
+    qtbot.waitUntil(lambda: review.model.result is not None, timeout=60_000)
     settle(qtbot, review)
-    original = review.result.transform.field.vectors
+    original = review.model.result.transform.field.vectors
     click(qtbot, review, review.place)
     points = template.landmarks.points[-2:]
     partners = specimen.truth.to_specimen(points)
@@ -312,11 +315,6 @@ def test_the_reader_leaves_other_files_alone(tmp_path):
     (tmp_path / "notes.tif").write_text("no image")
     assert get_reader(str(tmp_path / "notes.tif")) is None
     assert get_reader(str(tmp_path)) is None
-
-
-@pytest.mark.parametrize("text", ["2 0.5 0.5", "2,0.5,0.5", "2, 0.5, 0.5", "2 × 0,5 × 0,5"])
-def test_a_voxel_size_may_be_typed_in_any_usual_way(text):
-    assert [float(number) for number in _three(text)] == [2, 0.5, 0.5]
 
 
 def test_opening_the_docks_does_not_import_torch():

@@ -1,1 +1,1 @@
-"""The napari plugin: thin shells over the public API."""
+"""The napari plugin. Widgets show what the plain objects in `models` decide."""

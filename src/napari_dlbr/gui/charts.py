@@ -1,13 +1,11 @@
 """Two small charts, painted in the theme's own text colour."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QLabel
 
+from napari_dlbr.core.report import LandmarkScore
 from napari_dlbr.gui.parts import COLOURS
 
 _LINE = 16
@@ -29,14 +27,6 @@ class _Chart(QLabel):
         return [QRectF(0, top + n * height, self.width(), height - 2) for n in range(count)]
 
 
-@dataclass(frozen=True)
-class Bar:
-    landmark: int
-    region: str
-    nmi: float
-    mse: float
-
-
 class Bars(_Chart):
     """Each landmark's scores, coloured by region. `chosen` gives the landmark that is clicked."""
 
@@ -44,17 +34,17 @@ class Bars(_Chart):
 
     def __init__(self) -> None:
         super().__init__()
-        self.bars: Sequence[Bar] = ()
+        self.bars: dict[int, LandmarkScore] = {}
         self.selected: int | None = None
         self.setFixedHeight(116)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self.bars:
             place = int(event.position().x() / self.width() * len(self.bars))
-            self.chosen.emit(self.bars[min(place, len(self.bars) - 1)].landmark)
+            self.chosen.emit(list(self.bars)[min(place, len(self.bars) - 1)])
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        regions = dict.fromkeys(bar.region for bar in sorted(self.bars, key=lambda b: b.landmark))
+        regions = dict.fromkeys(mark.region for _, mark in sorted(self.bars.items()))
         colours = {name: QColor(COLOURS[n % len(COLOURS)]) for n, name in enumerate(regions)}
         with self.painter() as painter:
             left = 0
@@ -63,14 +53,14 @@ class Bars(_Chart):
                 painter.drawText(left + 14, _LINE - 4, name)
                 left += 28 + painter.fontMetrics().horizontalAdvance(name)
             for panel, score in zip(self.panels(2, _LINE), ("nmi", "mse"), strict=True):
-                values = [getattr(bar, score) for bar in self.bars]
+                values = [getattr(mark, f"local_{score}") or 0 for mark in self.bars.values()]
                 top, width = max(values, default=0) or 1, panel.width() / max(len(values), 1)
                 painter.drawText(panel, _RIGHT, f"local {score.upper()}, 0 to {top:.2g}")
-                for place, (bar, value) in enumerate(zip(self.bars, values, strict=True)):
+                for place, (number, value) in enumerate(zip(self.bars, values, strict=True)):
                     height = (panel.height() - _LINE) * value / top
                     box = QRectF(place * width, panel.bottom() - height, 0.8 * width, height)
-                    painter.fillRect(box, colours[bar.region])
-                    if bar.landmark == self.selected:
+                    painter.fillRect(box, colours[self.bars[number].region])
+                    if number == self.selected:
                         painter.drawRect(box)
 
 

@@ -1,43 +1,14 @@
 """A `dlbr` command in a process of its own, so that a crash cannot take the viewer with it."""
 
-import shlex
-import subprocess
 import sys
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 from qtpy.QtCore import QProcess, QProcessEnvironment
-from qtpy.QtWidgets import QPlainTextEdit
 
 from napari_dlbr.backend.processes import kill_tree
 from napari_dlbr.gui.worker import Status
 
 _PROGRESS = "progress: "
-
-
-def flags(values: Mapping[str, Any]) -> list[str]:
-    words = []
-    for name, value in values.items():
-        flag = name.replace("_", "-")
-        if isinstance(value, bool):
-            words.append(f"--{flag}" if value else f"--no-{flag}")
-        else:
-            words += [f"--{flag}", *value] if isinstance(value, list) else [f"--{flag}={value}"]
-    return words
-
-
-class CommandLine(QPlainTextEdit):
-    """The same command, to copy to a terminal or a cluster."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.setReadOnly(True)
-        self.setFixedHeight(58)
-        self.setToolTip("The same as a command, for a terminal or a cluster.")
-
-    def show_command(self, arguments: list[str]) -> None:
-        join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-        self.setPlainText(join(["dlbr", *arguments]))
 
 
 class Command(Status):
@@ -46,6 +17,7 @@ class Command(Status):
         self._process = process = QProcess(self)
         environment = QProcessEnvironment.systemEnvironment()
         environment.insert("DLBR_PROGRESS", "lines")
+        environment.insert("DLBR_WORDS", "plain")
         environment.insert("PYTHONIOENCODING", "utf-8")
         process.setProcessEnvironment(environment)
         process.setProcessChannelMode(QProcess.ProcessChannelMode.MergedChannels)
@@ -53,13 +25,12 @@ class Command(Status):
         process.finished.connect(self._end)
         self._said: list[str] = []
         self._then: Callable[[int], None] | None = None
-        self._running: list[int] = []
-        running = self._running
+        self._running = running = list[int]()
         self.cancel.clicked.connect(lambda: _stop(running))
         self.destroyed.connect(lambda: _stop(running))
 
     def start(self, arguments: list[str], then: Callable[[int], None]) -> None:
-        """`then` gets the exit status, unless the command is stopped or crashes."""
+        """Run `dlbr`. `then` gets the exit status, unless the command is stopped or crashes."""
         self._said, self._then = [], then
         self.set_busy(True)
         self._process.start(sys.executable, ["-m", "napari_dlbr", *arguments])

@@ -9,6 +9,10 @@ from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit, 
 from qtpy.QtWidgets import QLabel
 
 import napari_dlbr as api
+from napari_dlbr.core.errors import in_plain_words
+from napari_dlbr.core.methods import GRIDS, display_name
+from napari_dlbr.core.options.base import Options
+from napari_dlbr.gui.models.forms import changed_values
 
 _LABEL_WIDTH = 88
 _FOLDERS = ("template", "cache")
@@ -19,7 +23,7 @@ class Form(Container):
     """Some of a model's fields. Numbers are typed as text, so that blank can mean not given."""
 
     def __init__(
-        self, model: type[api.Options], names: Iterable[str], first: Iterable[Widget] = ()
+        self, model: type[Options], names: Iterable[str], first: Iterable[Widget] = ()
     ) -> None:
         self._model = model
         super().__init__(widgets=[*first, *(_widget(model, name) for name in names)])
@@ -31,19 +35,15 @@ class Form(Container):
             label.setMinimumWidth(max(width, _LABEL_WIDTH))
 
     @classmethod
-    def of_the_rest(cls, model: type[api.Options], *shown: str) -> Form:
+    def of_the_rest(cls, model: type[Options], *shown: str) -> Form:
         return cls(model, [name for name in model.model_fields if name not in shown])
 
     def values(self) -> dict[str, Any]:
         """What differs from the defaults, for the model to convert and check."""
-        values: dict[str, Any] = {}
-        for widget in self:
-            if (field := self._model.model_fields.get(widget.name)) is None:
-                continue
-            value = text_of(widget) if isinstance(widget, FileEdit | LineEdit) else widget.value
-            if value not in ("", None, field.default, str(field.default)):
-                values[widget.name] = _three(value) if widget.annotation is tuple else value
-        return values
+        entries = {
+            w.name: text_of(w) if isinstance(w, FileEdit | LineEdit) else w.value for w in self
+        }
+        return changed_values(self._model, entries)
 
 
 def text_of(widget: FileEdit | LineEdit) -> str:
@@ -58,22 +58,16 @@ def path_edit(name: str, hint: str, *, folder: bool = True, **more: Any) -> File
     return edit
 
 
-def _three(text: str) -> list[str]:
-    """Numbers with spaces, commas or × between them, and with decimal points or commas."""
-    words = text.replace("×", " ").replace("x", " ").replace(";", " ").replace(", ", " ").split()
-    return [word.replace(",", ".") for word in words] if len(words) > 1 else text.split(",")
-
-
-def _widget(model: type[api.Options], name: str) -> Widget:
+def _widget(model: type[Options], name: str) -> Widget:
     field, kind = model.model_fields[name], model.kind_of(name)
     label, default = name.replace("_", " ").capitalize(), field.default
-    common: dict[str, Any] = {"name": name, "tooltip": field.description}
+    common: dict[str, Any] = {"name": name, "tooltip": in_plain_words(field.description or "")}
     if kind is bool:
         return CheckBox(value=default, text=label, **common)
     if get_origin(kind) is Literal:
-        choices = [(api.display_name(each), each) for each in get_args(kind)]
+        choices = [(display_name(each), each) for each in get_args(kind)]
         if name == "preset":
-            choices = [("{}, {} × {} × {}".format(n, *grid), n) for n, grid in api.GRIDS.items()]
+            choices = [("{}, {} × {} × {}".format(n, *grid), n) for n, grid in GRIDS.items()]
         choices = [("automatic", "")] * (default is None) + choices
         return ComboBox(value=default or "", choices=choices, label=label, **common)
     text = "" if default is None else str(default)
@@ -82,9 +76,7 @@ def _widget(model: type[api.Options], name: str) -> Widget:
         edit = path_edit(hint="", folder=folder, label=label, **common)
         edit.line_edit.value = text
         return edit
-    origin = get_origin(kind)
-    line = LineEdit(value=text, label=label, annotation=origin, **common)
-    line.native.setPlaceholderText(
-        _HINTS.get(name, "z y x in µm" if origin is tuple else "automatic")
-    )
+    line = LineEdit(value=text, label=label, **common)
+    usual_hint = "z y x in µm" if get_origin(kind) is tuple else "automatic"
+    line.native.setPlaceholderText(_HINTS.get(name, usual_hint))
     return line

@@ -11,6 +11,9 @@ from napari_dlbr.gui.geometry import UNITS, placement
 
 LayerData = tuple[Any, dict[str, Any], str]
 
+OURS = "dlbr result"
+"""In the metadata of layers that the next result replaces."""
+
 _COLOURS = ("cyan", "yellow", "gray", "bop orange", "bop blue")
 _CONTRAST_SAMPLES = 500_000
 _ARROWS_ALONG = 40
@@ -112,6 +115,10 @@ def _deformation(result: api.Result) -> LayerData:
     return np.stack([points, arrows], axis=1), style, "vectors"
 
 
+def landmark_points(report: api.Report) -> np.ndarray:
+    return np.array([(mark.z, mark.y, mark.x) for mark in report.landmarks])
+
+
 def score_range(report: api.Report) -> tuple[float, float]:
     scores = [mark.local_nmi for mark in report.landmarks if mark.local_nmi is not None]
     return np.floor(10 * min(scores) - 0.01) / 10, np.ceil(10 * max(scores) + 0.01) / 10
@@ -122,17 +129,11 @@ def _ellipsoids(report: api.Report, template: api.Grid) -> LayerData:
     pitch = (np.prod(template.extent) / _ELLIPSOID_VOXELS) ** (1 / 3)
     grid = template.respaced(pitch)
     shells = np.full(grid.shape, -1, np.float32)
-    reach = np.divide(report.landmark_radii_um_zyx, pitch)
-    for mark in report.landmarks:
-        centre = grid.to_index((mark.z, mark.y, mark.x))
-        z, y, x = (
-            (np.arange(n, dtype=np.float32) - np.float32(c)) ** 2 / np.float32(r**2)
-            for n, c, r in zip(grid.shape, centre, reach, strict=True)
-        )
-        box = np.ix_(z <= 1, y <= 1, x <= 1)
-        distance = np.sqrt(z[box[0]] + y[box[1]] + x[box[2]])
-        shell = (distance <= 1) & (distance > 1 - 1 / reach.min())
-        shells[box] = np.where(shell, mark.local_nmi or 0, shells[box])
+    sphere = np.random.default_rng(0).normal(size=(40_000, 3))
+    sphere *= report.landmark_radii_um_zyx / np.linalg.norm(sphere, axis=1, keepdims=True)
+    for mark, centre in zip(report.landmarks, landmark_points(report), strict=True):
+        index = grid.to_index((centre + sphere)[grid.contains(centre + sphere)])
+        shells[*index.astype(int).T] = mark.local_nmi or 0
     colours = Colormap(ensure_colormap("viridis").colors, name="local NMI", low_color=[0, 0, 0, 0])
     style = {
         "name": "ellipsoids (local NMI)",
@@ -163,4 +164,4 @@ def _landmarks(report: api.Report) -> LayerData:
         "size": min(report.landmark_radii_um_zyx) / 4,
         "blending": "translucent_no_depth",
     }
-    return np.array([(mark.z, mark.y, mark.x) for mark in marks]), style, "points"
+    return landmark_points(report), style, "points"

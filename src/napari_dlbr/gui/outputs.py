@@ -7,13 +7,14 @@ from typing import Literal
 
 from napari import Viewer
 from napari.layers import Image, Labels, Layer, Points
-from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton, QWidget
 
 import napari_dlbr as api
-from napari_dlbr.gui.parts import button, choice, row
+from napari_dlbr.gui.models.sending import Space, sending
+from napari_dlbr.gui.parts import button, choice, column, row
 from napari_dlbr.gui.scores import Scores
-from napari_dlbr.gui.sending import Space, sending
 from napari_dlbr.gui.worker import Runner
+from napari_dlbr.io.reports import save_landmark_scores
 
 
 class Outputs(QWidget):
@@ -29,21 +30,16 @@ class Outputs(QWidget):
         self.save.setMenu(self.menu)
         saves: dict[tuple[str, str], Callable[[api.Result, Path], object]] = {
             ("Result, as a new folder", "result"): api.save_result,
-            ("Scores, as CSV", "scores.csv"): lambda r, to: api.save_landmark_scores(r.report, to),
+            ("Scores, as CSV", "scores.csv"): lambda r, to: save_landmark_scores(r.report, to),
             ("Transform for ITK", "transform.h5"): partial(_export, "itk"),
             ("Transform for ANTs, as a new folder", "ants"): partial(_export, "ants"),
             ("Transform for navis", "fields.h5"): partial(_export, "h5"),
         }
         for (title, name), write in saves.items():
-            self.menu.addAction(f"{title}…").triggered.connect(
-                partial(self._save, title, name, write)
-            )
-        self.menu.addAction("Chart, as PNG…").triggered.connect(self._save_chart)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(
-            row(self.layer, self.to_template, self.to_specimen, self.save, grows=self.layer)
-        )
+            self.menu.addAction(f"{title}…", partial(self._save, title, name, write))
+        self.menu.addAction("Chart, as PNG…", self._save_chart)
+        buttons = self.to_template, self.to_specimen, self.save
+        column(self, row(self.layer, *buttons, grows=self.layer))
         events = viewer.layers.events
         for changed in (events.inserted, events.removed, events.renamed):
             changed.connect(self._list_layers)
@@ -65,8 +61,7 @@ class Outputs(QWidget):
         try:
             job = sending(viewer.layers[self.layer.currentText()], result.transform, shown, to)
         except api.DlbrError as error:
-            self._runner.say(str(error))
-            return
+            return self._runner.say(str(error))
         self._runner.start(job, lambda made: viewer.add_layer(Layer.create(*made)))
 
     def _ask(self, title: str, name: str) -> Path | None:
@@ -75,9 +70,7 @@ class Outputs(QWidget):
         chosen = QFileDialog.getSaveFileName(self, title, name, options=option)[0]
         return Path(chosen) if chosen else None
 
-    def _save(
-        self, title: str, name: str, write: Callable[[api.Result, Path], object], *_: object
-    ) -> None:
+    def _save(self, title: str, name: str, write: Callable[[api.Result, Path], object]) -> None:
         if self._offered and (path := self._ask(title, name)):
             result, runner = self._offered[0], self._runner
             runner.start(lambda _: write(result, path), lambda _: runner.say(f"Saved {path}"))

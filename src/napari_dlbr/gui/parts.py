@@ -5,16 +5,10 @@ from typing import Any
 
 from napari import Viewer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import (
-    QComboBox,
-    QHBoxLayout,
-    QLabel,
-    QPushButton,
-    QScrollArea,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QBoxLayout, QComboBox, QLabel, QPushButton, QScrollArea, QWidget
 from superqt import QCollapsible
+
+from napari_dlbr.core.errors import in_plain_words
 
 # From Okabe and Ito's palette for colour-blind readers. They show on dark and light alike.
 COLOURS = ("#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#0072B2", "#999999")
@@ -25,22 +19,23 @@ class Dock(QScrollArea):
 
     def fill(self, *widgets: QWidget, grows: QWidget | None = None) -> None:
         body = QWidget()
-        layout = QVBoxLayout(body)
-        layout.setSpacing(4)
-        for widget in widgets:
-            layout.addWidget(widget, stretch=100 * (widget is grows))
-        layout.addStretch(1)
+        column(body, *widgets, grows=grows, margin=8).addStretch(1)
         self.setWidget(body)
         self.setWidgetResizable(True)
         self.setMinimumWidth(400)
 
 
-def text_label(text: str = "") -> QLabel:
-    """A label that wraps, and never takes a file's name for markup."""
-    label = QLabel(text)
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setWordWrap(True)
-    return label
+class TextLabel(QLabel):
+    """A label that wraps, names options as forms do, and never takes a file's name for markup."""
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__(text)
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setWordWrap(True)
+
+    def setText(self, text: str) -> None:
+        super().setText(in_plain_words(text))
+        self.setVisible(bool(text))
 
 
 def button(text: str, action: Callable[[], object], tip: str = "") -> QPushButton:
@@ -57,12 +52,21 @@ def choice() -> QComboBox:
     return box
 
 
+def column(
+    holder: QWidget, *widgets: QWidget, grows: QWidget | None = None, margin: int = 0
+) -> QBoxLayout:
+    """Lay widgets out in `holder`, one below the other."""
+    layout = QBoxLayout(QBoxLayout.Direction.TopToBottom, holder)
+    layout.setSpacing(4)
+    layout.setContentsMargins(margin, margin, margin, margin)
+    for widget in widgets:
+        layout.addWidget(widget, stretch=100 * (widget is grows))
+    return layout
+
+
 def row(*widgets: QWidget, grows: QWidget | None = None) -> QWidget:
     holder = QWidget()
-    layout = QHBoxLayout(holder)
-    layout.setContentsMargins(0, 0, 0, 0)
-    for widget in widgets:
-        layout.addWidget(widget, stretch=int(widget is grows))
+    column(holder, *widgets, grows=grows).setDirection(QBoxLayout.Direction.LeftToRight)
     return holder
 
 

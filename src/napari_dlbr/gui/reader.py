@@ -8,6 +8,7 @@ import numpy as np
 
 import napari_dlbr as api
 from napari_dlbr.gui.layers import LayerData, result_layers, stack_layers
+from napari_dlbr.io.reports import REPORT_FILE
 
 _LARGE_VOXELS = 50_000_000
 
@@ -16,7 +17,7 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None
     """Leave to other plugins whatever is neither a result nor a 3D stack."""
     if not isinstance(path, str):
         return None
-    if (Path(path) / api.REPORT_FILE).is_file():
+    if (Path(path) / REPORT_FILE).is_file():
         return lambda folder: result_layers(api.load_result(folder))
     try:
         return _read_stacks if any(info.is_volume for info in api.describe(path)) else None
@@ -38,17 +39,10 @@ def _read_stacks(path: str) -> list[LayerData]:
         if isinstance(volume.data, np.ndarray):
             # The dock registers the file in place of layers that are as they were read.
             volume.data.flags.writeable = False
-        name = (
-            volume.name
-            + f" series {number}" * (len(infos) > 1)
-            + " time 1" * (info.time_points > 1)
-        )
-        source = {
-            "path": Path(path).absolute(),
-            "series": number,
-            "grid": volume.grid,
-            "channels": len(volume.data),
-        }
+        name = volume.name + f" series {number}" * (len(infos) > 1)
+        name += " time 1" * (info.time_points > 1)
+        source = {"path": Path(path).absolute(), "series": number, "grid": volume.grid}
+        source["channels"] = len(volume.data)
         for data, style, kind in stack_layers(volume, name, source):
             # With no voxel size the layer stays in pixels, and the dock asks for one.
             layers.append((data, style if known else style | {"units": None}, kind))

@@ -1,18 +1,12 @@
 """A result's status, flags and landmark scores."""
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import (
-    QAbstractItemView,
-    QHeaderView,
-    QTableWidget,
-    QTableWidgetItem,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QWidget
 
 import napari_dlbr as api
-from napari_dlbr.gui.charts import Bar, Bars
-from napari_dlbr.gui.parts import text_label
+from napari_dlbr.core.report import LandmarkScore
+from napari_dlbr.gui.charts import Bars
+from napari_dlbr.gui.parts import TextLabel, column
 
 _VERDICTS = {"ok": "OK: no problem was found.", "review": "Please review:", "failed": "Failed:"}
 _COLUMNS = ("Landmark", "Region", "NMI", "MSE")
@@ -26,8 +20,8 @@ class Scores(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self._bars: list[Bar] = []
-        self.status, self.details, self.chart = text_label(), text_label(), Bars()
+        self._marks: list[LandmarkScore] = []
+        self.status, self.details, self.chart = TextLabel(), TextLabel(), Bars()
         self.status.setStyleSheet("font-weight: bold")
         self.table = table = QTableWidget(0, len(_COLUMNS))
         table.setHorizontalHeaderLabels(_COLUMNS)
@@ -35,9 +29,9 @@ class Scores(QWidget):
         table.verticalHeader().setDefaultSectionSize(22)
         table.setWordWrap(False)
         table.setMinimumHeight(110)
-        table.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
-        table.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+        table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+        table.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
+        table.setSelectionMode(QTableWidget.SelectionMode.SingleSelection)
         header = table.horizontalHeader()
         header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
@@ -45,36 +39,28 @@ class Scores(QWidget):
         table.model().layoutChanged.connect(self._order_bars)
         table.itemClicked.connect(lambda item: self._choose(item.data(_LANDMARK)))
         self.chart.chosen.connect(self._choose)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(3)
-        for widget in (self.status, self.details, self.chart, table):
-            layout.addWidget(widget)
+        column(self, self.status, self.details, self.chart, table)
 
     def show_report(self, report: api.Report) -> None:
-        marks = report.landmarks
+        self._marks = marks = report.landmarks
         self.status.setText(_VERDICTS[report.status])
         self.details.setText(
             "".join(f"• {flag.message}\n" for flag in report.flags)
             + f"Reference: {report.channels[report.channel - 1]}. Local NMI "
             f"{report.metrics.local_nmi:.3f}. Landmarks: {report.landmark_kind}."
         )
-        self._bars = [
-            Bar(n, mark.region, mark.local_nmi or 0, mark.local_mse or 0)
-            for n, mark in enumerate(marks)
-        ]
         self.table.setSortingEnabled(False)
         self.table.setRowCount(len(marks))
         # Sorting is stable, so within a region the worst come first.
-        for row, bar in enumerate(sorted(self._bars, key=lambda bar: bar.nmi)):
-            mark = marks[bar.landmark]
+        worst_first = sorted(enumerate(marks), key=lambda each: each[1].local_nmi or 0)
+        for row, (number, mark) in enumerate(worst_first):
             scores = ((mark.local_nmi, 3), (mark.local_mse, 4))
             numbers = ["" if score is None else round(score, digits) for score, digits in scores]
-            for column, value in enumerate((mark.name, mark.region, *numbers)):
+            for place, value in enumerate((mark.name, mark.region, *numbers)):
                 item = QTableWidgetItem()
                 item.setData(Qt.ItemDataRole.DisplayRole, value)
-                item.setData(_LANDMARK, bar.landmark)
-                self.table.setItem(row, column, item)
+                item.setData(_LANDMARK, number)
+                self.table.setItem(row, place, item)
         self.table.setSortingEnabled(True)
         self._order_bars()
 
@@ -92,5 +78,5 @@ class Scores(QWidget):
         return [item.data(_LANDMARK) for item in items if item is not None]
 
     def _order_bars(self) -> None:
-        self.chart.bars = [self._bars[landmark] for landmark in self._order()]
+        self.chart.bars = {number: self._marks[number] for number in self._order()}
         self.chart.update()

@@ -1,40 +1,39 @@
 """The `Train` and `Benchmark` docks."""
 
-from __future__ import annotations
-
-import csv
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 from napari import Viewer
 from qtpy.QtCore import Qt, QTimer, QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QListWidget, QListWidgetItem
+from qtpy.QtWidgets import QListWidget, QListWidgetItem, QPlainTextEdit
 
 import napari_dlbr as api
+from napari_dlbr.core.methods import METHODS, display_name
+from napari_dlbr.core.options.base import Options
 from napari_dlbr.gui.charts import Curves
-from napari_dlbr.gui.command import Command, CommandLine, flags
+from napari_dlbr.gui.command import Command
 from napari_dlbr.gui.form import Form, path_edit, text_of
-from napari_dlbr.gui.parts import Dock, button, folded, open_dock, row, text_label
+from napari_dlbr.gui.models.commands import StudyCommand, read_curves
+from napari_dlbr.gui.parts import Dock, TextLabel, button, folded, open_dock, row
 
-_CURVES = {"loss": "Loss", "local_nmi": "Validation NMI", "validation_error_um": "True error, µm"}
 _FIRST_METHODS = ("default", "dlbr", "identity", "demons")
 
 
 class _CommandDock(Dock):
     """A command that takes DATA and an output folder."""
 
-    def __init__(self, name: str, model: type[api.Options], main: tuple[str, ...]) -> None:
+    def __init__(self, name: str, model: type[Options], main: tuple[str, ...]) -> None:
         super().__init__()
         self._name = name
         self.data = path_edit("data", "a folder of stacks, or synthetic", label="Data")
         self.out = path_edit("out", "a folder for this run", label="Output")
         self.form = Form(model, main, first=[self.data, self.out])
         self.forms = [self.form]
-        self.command, self.line = Command(), CommandLine()
+        self.command, self.line = Command(), QPlainTextEdit()
+        self.line.setReadOnly(True)
+        self.line.setFixedHeight(58)
+        self.line.setToolTip("The same as a command, for a terminal or a cluster.")
 
     def connect_forms(self) -> None:
         for form in self.forms:
@@ -45,23 +44,18 @@ class _CommandDock(Dock):
     def values(self) -> dict[str, Any]:
         return {name: value for form in self.forms for name, value in form.values().items()}
 
-    def arguments(self) -> list[str]:
-        data, out = text_of(self.data) or "DATA", text_of(self.out) or "DIR"
-        return [self._name, data, *flags({"out": out} | self.values())]
-
-    def file(self, name: str) -> Path | None:
-        """One of the run's files, if it is there."""
-        path = Path(text_of(self.out)) / name
-        return path.absolute() if text_of(self.out) and path.is_file() else None
+    @property
+    def study(self) -> StudyCommand:
+        return StudyCommand(self._name, text_of(self.data), text_of(self.out), self.values())
 
     def update_dock(self, *_: object) -> None:
-        self.line.show_command(self.arguments())
+        self.line.setPlainText(str(self.study))
         for form in self.forms:
             form.enabled = not self.command.busy
 
     def launch(self, *more: str, then: Callable[[int], None] = lambda _: None) -> None:
         if text_of(self.data) and text_of(self.out):
-            self.command.start([*self.arguments(), *more], then)
+            self.command.start([*self.study.arguments, *more], then)
         else:
             self.command.say("Choose the data and an output folder.")
 
@@ -78,7 +72,7 @@ class TrainDock(_CommandDock):
         self.estimate = button("Estimate", lambda: self.launch("--plan"), "Memory and time.")
         self.start = button("Start", lambda: self.launch("--plan", then=self._train))
         self.use = button("Use in Register", self._hand_over)
-        self.plan, self.curves = text_label(), Curves()
+        self.plan, self.curves = TextLabel(), Curves()
         self.fill(
             self.form.native,
             self.stacks.native,
@@ -101,7 +95,7 @@ class TrainDock(_CommandDock):
         idle = not self.command.busy
         self.estimate.setEnabled(idle)
         self.start.setEnabled(idle)
-        self.start.setText("Resume" if self.file("checkpoint.safetensors") else "Start")
+        self.start.setText("Resume" if self.study.file("checkpoint.safetensors") else "Start")
         self._draw()
 
     def _train(self, status: int) -> None:
@@ -110,23 +104,15 @@ class TrainDock(_CommandDock):
             self.launch()
 
     def _draw(self) -> None:
-        self.use.setEnabled(self.file("model.safetensors") is not None)
-        file = self.file("curves.csv")
-        if self._drawn == (version := file and (file, file.stat().st_mtime_ns)):
-            return
-        self._drawn, curves = version, {}
-        with suppress(OSError, ValueError, KeyError):  # it may be being replaced, or not be ours
-            rows = list(csv.DictReader(file.read_text("utf-8").splitlines())) if file else []
-            for name, title in _CURVES.items():
-                points = np.array([(r["step"], r[name]) for r in rows if r.get(name)], float)
-                if len(points) and np.isfinite(points).all():
-                    curves[title] = points
-        self.curves.show_curves(curves)
+        self.use.setEnabled(self.study.file("model.safetensors") is not None)
+        file = self.study.file("curves.csv")
+        if self._drawn != (version := file and (file, file.stat().st_mtime_ns)):
+            self._drawn = version
+            self.curves.show_curves(read_curves(file))
 
     def _hand_over(self) -> None:
-        template = text_of(self.stacks.template)
-        register = open_dock(self._viewer, "Register")
-        register.use_weights(self.form.network.value, self.file("model.safetensors"), template)
+        weights, template = self.study.file("model.safetensors"), text_of(self.stacks.template)
+        open_dock(self._viewer, "Register").use_weights(self.form.network.value, weights, template)
 
 
 class BenchmarkDock(_CommandDock):
@@ -136,8 +122,8 @@ class BenchmarkDock(_CommandDock):
         self.more = Form.of_the_rest(api.Study, "methods", *main)
         self.forms.append(self.more)
         self.methods = QListWidget()
-        for method in api.METHODS:
-            item = QListWidgetItem(api.display_name(method), self.methods)
+        for method in METHODS:
+            item = QListWidgetItem(display_name(method), self.methods)
             ticked = method in _FIRST_METHODS
             item.setCheckState(Qt.CheckState.Checked if ticked else Qt.CheckState.Unchecked)
         self.start = button("Start", self._run, "Finished cases are not run again.")
@@ -156,17 +142,17 @@ class BenchmarkDock(_CommandDock):
 
     def values(self) -> dict[str, Any]:
         states = (self.methods.item(n).checkState() for n in range(self.methods.count()))
-        ticked = (m for m, s in zip(api.METHODS, states, strict=True) if s == Qt.CheckState.Checked)
+        ticked = (m for m, s in zip(METHODS, states, strict=True) if s == Qt.CheckState.Checked)
         return super().values() | {"methods": ",".join(ticked)}
 
     def update_dock(self, *_: object) -> None:
         super().update_dock()
         self.start.setEnabled(not self.command.busy and bool(self.values()["methods"]))
-        self.report.setEnabled(self.file("report.html") is not None)
+        self.report.setEnabled(self.study.file("report.html") is not None)
 
     def _run(self) -> None:
         self.launch(then=lambda status: self._open_report() if status < 2 else None)
 
     def _open_report(self) -> None:
-        if report := self.file("report.html"):
+        if report := self.study.file("report.html"):
             QDesktopServices.openUrl(QUrl.fromLocalFile(str(report)))

@@ -8,10 +8,10 @@ from typing import Any
 
 from napari.qt.threading import create_worker
 from qtpy.QtCore import QObject, Signal
-from qtpy.QtWidgets import QGridLayout, QProgressBar, QPushButton, QWidget
+from qtpy.QtWidgets import QProgressBar, QPushButton, QWidget
 
 import napari_dlbr as api
-from napari_dlbr.gui.parts import text_label
+from napari_dlbr.gui.parts import TextLabel, column, row
 
 _SECONDS_BETWEEN_UPDATES = 0.5
 _STAGES = {
@@ -32,8 +32,8 @@ _STAGES = {
 }
 
 
-class _Line(QObject):
-    """From the thread to the widget. It has no parent, so it outlives a dock that is closed."""
+class _Signals(QObject):
+    """Carries news from the thread to the widget. With no parent, it outlives a closed dock."""
 
     progressed = Signal(str, int)
     ended = Signal(object, str)
@@ -47,12 +47,9 @@ class Status(QWidget):
 
     def __init__(self, stop: str) -> None:
         super().__init__()
-        self.bar, self.cancel, self.message = QProgressBar(), QPushButton(stop), text_label()
-        layout = QGridLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.bar, 0, 0)
-        layout.addWidget(self.cancel, 0, 1)
-        layout.addWidget(self.message, 1, 0, 1, 2)
+        self.bar, self.cancel, self.message = QProgressBar(), QPushButton(stop), TextLabel()
+        column(self, row(self.bar, self.cancel), self.message)
+        self.say = self.message.setText
         self.set_busy(False)
 
     def set_busy(self, busy: bool) -> None:
@@ -67,10 +64,6 @@ class Status(QWidget):
         self.bar.setValue(percent)
         self.say(_STAGES.get(stage, f"Running {stage}"))
 
-    def say(self, text: str) -> None:
-        self.message.setText(text)
-        self.message.setVisible(bool(text))
-
 
 class Runner(Status):
     """Runs one job at a time. `idle` follows a job and whatever came of it."""
@@ -81,22 +74,17 @@ class Runner(Status):
         super().__init__("Cancel")
         self._stop = stop = Event()
         self._then: Callable[[Any], None] | None = None
-        self._line = _Line()
-        self._line.progressed.connect(self.show_progress)
-        self._line.ended.connect(self._end)
-        self._line.asked.connect(self._do)
+        self._signals = _Signals()
+        self._signals.progressed.connect(self.show_progress)
+        self._signals.ended.connect(self._end)
+        self._signals.asked.connect(self._do)
+        self.in_main_thread = self._signals.asked.emit  # for a job to have something called there
         self.cancel.clicked.connect(stop.set)
         self.destroyed.connect(lambda: stop.set())
 
-    @property
-    def meanwhile(self) -> Callable[[Callable[[], object]], None]:
-        """For a job to have something called in the widgets' thread."""
-        return self._line.asked.emit
-
     def start(self, job: Callable[[api.Progress], Any], then: Callable[[Any], None]) -> None:
         """Call `job` in a thread, and `then` with its value in this one."""
-        line, stop = self._line, self._stop
-
+        signals, stop = self._signals, self._stop
         shown, due = "", 0.0
 
         def progress(stage: str, fraction: float) -> None:
@@ -106,20 +94,22 @@ class Runner(Status):
             # Each update redraws the window, which without a graphics card takes from the job.
             if stage != shown or monotonic() > due:
                 shown, due = stage, monotonic() + _SECONDS_BETWEEN_UPDATES
-                line.progressed.emit(stage, round(100 * fraction))
+                signals.progressed.emit(stage, round(100 * fraction))
 
         def guarded() -> None:
             try:
-                line.ended.emit(job(progress), "")
+                signals.ended.emit(job(progress), "")
             except api.Cancelled:
-                line.ended.emit(None, "Cancelled.")
+                signals.ended.emit(None, "Cancelled.")
             except api.DlbrError as error:
-                line.ended.emit(None, str(error))
+                signals.ended.emit(None, str(error))
             except MemoryError:
-                line.ended.emit(None, "There is not enough memory. Close some layers or programs.")
+                signals.ended.emit(
+                    None, "There is not enough memory. Close some layers or programs."
+                )
             except Exception as error:
                 logging.getLogger("napari_dlbr").exception("Unexpected error")
-                line.ended.emit(None, f"Unexpected error: {error!r}")
+                signals.ended.emit(None, f"Unexpected error: {error!r}")
 
         stop.clear()
         self._then = then

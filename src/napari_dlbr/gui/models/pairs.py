@@ -18,10 +18,8 @@ class Pairing:
         low, high = template.corners().min(axis=0), template.corners().max(axis=0)
         self._border = high[2] + 0.02 * (high[2] - low[2])
         origin = (low[0], low[1], 2 * self._border - high[2])
-        self._own, self.shown = (
-            channel.grid,
-            api.Grid(channel.grid.shape, channel.grid.spacing, origin),
-        )
+        self._own = channel.grid
+        self.shown = api.Grid(channel.grid.shape, channel.grid.spacing, origin)
         style = {
             "name": "pairs",
             "ndim": 3,
@@ -32,12 +30,9 @@ class Pairing:
             "border_width": 0.15,
             "blending": "translucent_no_depth",
         }
-        self.layers: list[LayerData] = [
-            image_layer(
-                channel.data[0], self.shown, "specimen", colormap="green", blending="translucent"
-            ),
-            (None, style, "points"),
-        ]
+        look = {"colormap": "green", "blending": "translucent"}
+        specimen = image_layer(channel.data[0], self.shown, "specimen", **look)
+        self.layers: list[LayerData] = [specimen, (None, style, "points")]
 
     def number(self, layer: Points) -> None:
         """Write each point's pair beside it."""

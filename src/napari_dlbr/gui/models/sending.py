@@ -7,14 +7,8 @@ import numpy as np
 from napari.layers import Labels, Layer, Points
 
 import napari_dlbr as api
-from napari_dlbr.gui.geometry import (
-    UNITS,
-    finest_data,
-    grid_of,
-    is_calibrated,
-    placement,
-    to_micrometres,
-)
+from napari_dlbr.core.grid import apply_affine
+from napari_dlbr.gui import geometry
 from napari_dlbr.gui.layers import LayerData
 
 Space = Literal["template", "specimen"]
@@ -23,42 +17,41 @@ Space = Literal["template", "specimen"]
 def sending(
     layer: Layer, transform: api.Transform, shown: api.Grid, to: Space
 ) -> Callable[[api.Progress], LayerData]:
-    """A job for a thread. `shown` is the stack's grid in the viewer, perhaps uncalibrated."""
+    """Make the job for a thread. `shown` is the stack's grid in the viewer, maybe in pixels."""
     to_stack = transform.specimen_grid.matrix @ np.linalg.inv(shown.matrix)
     name = f"{layer.name} in {to}"
     if isinstance(layer, Points):
         if layer.ndim != 3:
             raise api.UsageError(f"The points of {layer.name} are not 3D. Place them on a stack.")
-        points, features = (
-            api.apply_affine(to_micrometres(layer), layer.data),
-            layer.features.copy(),
-        )
-        style = {"name": name, "units": UNITS, "size": shown.extent.max() / 80}
+        points = apply_affine(geometry.to_micrometres(layer), layer.data)
+        features = layer.features.copy()
+        style = {"name": name, "units": geometry.UNITS, "size": shown.extent.max() / 80}
 
         def map_points(_: api.Progress) -> LayerData:
             if to == "template":
-                own = api.apply_affine(to_stack, points)
+                own = apply_affine(to_stack, points)
                 fixed, found = transform.invert(own)
             else:
-                fixed, own, found = (
-                    points,
-                    transform.to_specimen(points),
-                    np.ones(len(points), bool),
-                )
+                fixed, own, found = points, transform.to_specimen(points), np.True_
             inside = transform.template_grid.contains(fixed) & transform.specimen_grid.contains(own)
             features["dlbr_outside"] = ~(inside & found)
-            moved = fixed if to == "template" else api.apply_affine(np.linalg.inv(to_stack), own)
+            moved = fixed if to == "template" else apply_affine(np.linalg.inv(to_stack), own)
             return moved, style | {"features": features}, "points"
 
         return map_points
 
     home = transform.specimen_grid if to == "template" else transform.template_grid
-    grid, data, labels = grid_of(layer), finest_data(layer), isinstance(layer, Labels)
-    if grid.shape == home.shape and not is_calibrated(layer):
+    grid, data, labels = (
+        geometry.grid_of(layer),
+        geometry.finest_data(layer),
+        isinstance(layer, Labels),
+    )
+    if grid.shape == home.shape and not geometry.is_calibrated(layer):
         grid = home
     elif to == "template":
         grid = api.Grid.of_matrix(grid.shape, to_stack @ grid.matrix)
-    style = {"name": name} | placement(transform.template_grid if to == "template" else shown)
+    style = geometry.placement(transform.template_grid if to == "template" else shown)
+    style["name"] = name
     if not labels:
         style |= {"contrast_limits": layer.contrast_limits, "colormap": layer.colormap}
         style |= {"blending": "additive", "rgb": False}

@@ -11,16 +11,13 @@ from napari.layers import Layer
 from qtpy.QtCore import QObject, QTimer
 
 import napari_dlbr as api
-from napari_dlbr.gui.layers import LayerData
+from napari_dlbr.gui.layers import OURS, LayerData
 from napari_dlbr.gui.scores import Scores
-
-OURS = "dlbr result"
-"""In the metadata of layers that the next result replaces."""
 
 _WITH_LEGEND = ("ellipsoids", "displacement", "Jacobian")
 
 
-class Stage(QObject):
+class ResultView(QObject):
     """Changes wait their turn, one to each pass of the event loop, so the window stays alive."""
 
     def __init__(self, viewer: Viewer, scores: Scores) -> None:
@@ -51,7 +48,7 @@ class Stage(QObject):
                     layers.remove(layer)
 
     def hide_others(self) -> None:
-        """They lie in the specimen's space, and would only confuse."""
+        """Hide the user's layers, which lie in the specimen's space."""
         for layer in self._viewer.layers:
             if OURS not in layer.metadata:
                 layer.visible = False

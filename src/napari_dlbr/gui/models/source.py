@@ -10,7 +10,8 @@ from napari.layers import Image, Layer
 
 import napari_dlbr as api
 from napari_dlbr.gui.geometry import finest_data, grid_of, is_calibrated
-from napari_dlbr.gui.stage import OURS
+from napari_dlbr.gui.layers import OURS
+from napari_dlbr.io.stacks import find_stacks
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ def candidates(layers: list[Layer]) -> list[Layer]:
 
 
 def from_path(path: Path) -> Source:
-    if path.is_dir() and (stacks := api.find_stacks([path])) != [path]:
+    if path.is_dir() and (stacks := find_stacks([path])) != [path]:
         note = f"{len(stacks)} files, each with its own voxel size unless you enter one."
         return Source(lambda: path, note=note, is_batch=True)
     volumes = [info for info in api.describe(path) if info.is_volume]
@@ -67,10 +68,8 @@ def from_layer(chosen: Layer, layers: list[Layer]) -> Source:
         path, options = Path(facts["path"]), {"series": facts["series"], "time_point": 1}
         return Source(lambda: path, names, size, note, grid, options)
     name = facts.get("stack", chosen.name)
-    return Source(
-        lambda: api.Volume(np.stack([np.asarray(a) for a in data]), grid, names, name),
-        names,
-        size,
-        note,
-        grid,
-    )
+
+    def read() -> api.Volume:
+        return api.Volume(np.stack([np.asarray(array) for array in data]), grid, names, name)
+
+    return Source(read, names, size, note, grid)
