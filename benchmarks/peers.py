@@ -1,34 +1,36 @@
-"""The peers, through their own toolkits. They need the `rivals` extra."""
+"""The peers, through their own toolkits. ANTs' programs must be on PATH."""
 
+import subprocess
+import tempfile
 from pathlib import Path
 
-import ants
 import numpy as np
 import SimpleITK as sitk
 
 import napari_dlbr as dlbr
 from napari_dlbr.backend.itk import to_image, to_itk_transform
+from napari_dlbr.stages.deform.baselines.ants import SYN_STAGES, run_stages
 from napari_dlbr.stages.prealign import paper
 from napari_dlbr.stages.prealign.mattes import mattes_affine
 
 SYN_GRID = (64, 256, 128)
-
-
-def to_ants(volume: dlbr.Volume) -> ants.ANTsImage:
-    grid = volume.grid
-    return ants.from_numpy(
-        volume.data[0].astype("float32").T,
-        origin=grid.origin[::-1],
-        spacing=grid.spacing[::-1],
-        direction=np.array(grid.direction)[::-1, ::-1],
-    )
+# What ANTsPy's "SyN" runs before its deformable stage.
+ANTS_AFFINE = (
+    "-r [fixed.nii,moving.nii,1] -m mattes[fixed.nii,moving.nii,1,32,regular,0.2] "
+    "-t Affine[0.25] -c 2100x1200x1200x0 -s 3x2x1x0 -f 4x2x2x1"
+)
 
 
 def default_syn_labels(fixed: Path, moving: Path, labels: Path) -> np.ndarray:
-    """Labels on the fixed grid, by ANTs SyN with its own affine stage and all its defaults."""
-    target, image, ids = (ants.image_read(str(path)) for path in (fixed, moving, labels))
-    transforms = ants.registration(target, image, "SyN")["fwdtransforms"]
-    return ants.apply_transforms(target, ids, transforms, "nearestNeighbor").numpy().T
+    """Carry labels onto the fixed grid by ANTs SyN, with its affine stage and default settings."""
+    images = (sitk.ReadImage(path, sitk.sitkFloat32) for path in (fixed, moving))
+    with tempfile.TemporaryDirectory() as scratch:
+        run_stages(*images, f"{ANTS_AFFINE} {SYN_STAGES['ants-syn']}", Path(scratch))
+        command = "antsApplyTransforms -r fixed.nii -n NearestNeighbor -o labels.nii"
+        transforms = "-t out1Warp.nii.gz -t out0GenericAffine.mat"
+        arguments = [*command.split(), *transforms.split(), "-i", labels.resolve()]
+        subprocess.run(arguments, cwd=scratch, check=True)
+        return sitk.GetArrayFromImage(sitk.ReadImage(Path(scratch, "labels.nii")))
 
 
 def prepared(template: dlbr.Template) -> tuple[dlbr.Volume, dlbr.Volume]:
@@ -49,8 +51,9 @@ def quickest_fit(channel: dlbr.Volume, fixed: dlbr.Volume, small: dlbr.Volume) -
         to_itk_transform(affine),
         sitk.sitkBSpline,
     )
-    moving = dlbr.Volume(sitk.GetArrayFromImage(resampled).clip(0, 1), small.grid)
-    ants.registration(to_ants(small), to_ants(moving), "SyNOnly")
+    images = to_image(small.data[0], small.grid), sitk.Clamp(resampled, sitk.sitkFloat32, 0, 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        run_stages(*images, SYN_STAGES["ants-syn"], Path(scratch))
 
 
 def resample_and_save(stack: dlbr.Volume, transform: dlbr.Transform, folder: Path) -> None:

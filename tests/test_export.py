@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+
 import h5py
 import numpy as np
 import pytest
@@ -8,10 +11,15 @@ from scipy.ndimage import map_coordinates
 from napari_dlbr.backend.itk import affine_from_itk, to_image, to_itk_transform
 from napari_dlbr.core.errors import DlbrError, UsageError
 from napari_dlbr.core.grid import Grid, apply_affine
+from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.exports import fields
+from napari_dlbr.io.stacks import write_volume
 from napari_dlbr.workflows.export import export_transform
 
 pytestmark = pytest.mark.filterwarnings("error:An exported field")
+needs_ants = pytest.mark.skipif(
+    not shutil.which("antsApplyTransforms"), reason="ANTs' programs are not on PATH"
+)
 
 H5_CASES = {
     "bent": turned(),
@@ -28,6 +36,11 @@ def export(transform, folder, name, format):
 
 def through_itk(transform, points):
     return np.array([transform.TransformPoint(p[::-1].tolist())[::-1] for p in points])
+
+
+def run_ants(command, transforms, folder):
+    listed = [word for transform in transforms for word in ("-t", transform)]
+    subprocess.run([*command.split(), "-d", "3", *listed], cwd=folder, check=True)
 
 
 def through_h5(path, name, points):
@@ -118,55 +131,51 @@ def test_a_file_cut_short_is_not_kept(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["result"]
 
 
+@needs_ants
 @pytest.mark.parametrize("case", CASES)
 def test_ants_maps_points_both_ways(tmp_path, case):
-    ants, pandas = pytest.importorskip("ants"), pytest.importorskip("pandas")
-
-    def through_ants(points, paths, invert):
-        table = pandas.DataFrame(points, columns=["z", "y", "x"])[["x", "y", "z"]]
-        moved = ants.apply_transforms_to_points(3, table, list(map(str, paths)), invert)
-        return moved[["z", "y", "x"]].to_numpy()
+    def through_ants(points, *transforms):
+        np.savetxt(tmp_path / "in.csv", points[:, ::-1], "%f", ",", header="x,y,z", comments="")
+        run_ants("antsApplyTransformsToPoints -i in.csv -o out.csv", transforms, tmp_path)
+        return np.loadtxt(tmp_path / "out.csv", delimiter=",", skiprows=1)[:, ::-1]
 
     transform = CASES[case]
     affine, *warps = export(transform, tmp_path, "ants", "ants")
     assert sorted((tmp_path / "ants").iterdir()) == sorted([affine, *warps])
     points = scattered(transform.template_grid)
     moved = transform.to_specimen(points)
-    forwards = through_ants(points, [*warps[:1], affine], [False] * (1 + len(warps[:1])))
-    backwards = through_ants(moved, [affine, *warps[1:]], [True] + [False] * len(warps[1:]))
-    assert worst_error(forwards, moved) < 0.01
-    assert worst_error(backwards, points) < 0.5
+    assert worst_error(through_ants(points, *warps[:1], affine), moved) < 0.01
+    assert worst_error(through_ants(moved, f"[{affine},1]", *warps[1:]), points) < 0.5
 
 
+@needs_ants
 @pytest.mark.parametrize("case", ["bent", "below zero"])
 def test_ants_warps_images_both_ways(tmp_path, case):
-    ants = pytest.importorskip("ants")
-
-    def ramp(grid):
-        """An image whose values tell where each came from, loaded as the manual says."""
-        return ants.from_numpy(
-            np.float32(grid.points() @ slope).T,
-            origin=grid.origin[::-1],
-            spacing=grid.spacing[::-1],
-            direction=np.array(grid.direction)[::-1, ::-1],
+    def through_ants(source, target, *transforms):
+        """Warp an image whose values tell where each came from, saved as the manual says."""
+        for name, grid in (("in.nrrd", source), ("reference.nrrd", target)):
+            write_volume(Volume(np.float32(grid.points() @ slope), grid), tmp_path / name)
+        run_ants(
+            "antsApplyTransforms -i in.nrrd -r reference.nrrd -o out.mha", transforms, tmp_path
         )
+        for name in ("in.nrrd", "reference.nrrd"):
+            (tmp_path / name).unlink()
+        return sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "out.mha"))
 
     transform, slope = CASES[case], np.array([2, -3, 6]) / 7
     template, specimen = transform.template_grid, transform.specimen_grid.resized((30, 40, 50))
-    affine, warp, inverse = map(str, export(transform, tmp_path, "ants", "ants"))
-    assert warp.endswith("1Warp.nii.gz") and inverse.endswith("1InverseWarp.nii.gz")
+    affine, warp, inverse = export(transform, tmp_path, "ants", "ants")
+    assert (warp.name, inverse.name) == ("1Warp.nii.gz", "1InverseWarp.nii.gz")
 
-    moved = ants.apply_transforms(ramp(template), ramp(specimen), [warp, affine]).numpy().T
+    moved = through_ants(specimen, template, warp, affine)
     np.testing.assert_allclose(moved, transform.to_specimen(template.points()) @ slope, atol=0.01)
 
-    back = ants.apply_transforms(
-        ramp(specimen), ramp(template), [affine, inverse], whichtoinvert=[True, False]
-    )
+    back = through_ants(template, specimen, f"[{affine},1]", inverse)
     sources = transform.to_template(specimen.points())
     inside = template.cropped((1, 1, 1), np.subtract(template.shape, 2)).contains(sources)
-    np.testing.assert_allclose(back.numpy().T[inside], sources[inside] @ slope, atol=0.5)
+    np.testing.assert_allclose(back[inside], sources[inside] @ slope, atol=0.5)
     beyond = ~template.cropped((-1, -1, -1), np.add(template.shape, 2)).contains(sources)
-    assert not back.numpy().T[beyond].any()
+    assert not back[beyond].any()
 
 
 @pytest.mark.parametrize("case", H5_CASES)

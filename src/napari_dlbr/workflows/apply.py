@@ -25,7 +25,7 @@ from napari_dlbr.stages.resample import (
 def warp_volume(
     transform: Transform, volume: Volume, options: ApplyOptions, *, progress: Progress = silent
 ) -> Volume:
-    """A volume, placed by its own grid, on the template's grid or the specimen's."""
+    """Resample a volume onto the template's grid or the specimen's. Its own grid places it."""
     device = pick_device(options.device)
     if options.to == "template":
         grid, positions = transform.template_grid, specimen_positions(transform, device)

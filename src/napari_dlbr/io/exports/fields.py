@@ -29,7 +29,7 @@ Displacement = Callable[[np.ndarray], np.ndarray]
 
 
 def with_margin(field: Field, template: Grid) -> Field:
-    """The same map on a grid that reaches beyond the template, where ITK's would drop to zero."""
+    """Extend a field past the template's edge, because ITK takes it for zero beyond its grid."""
     cover = covering(template.corners(), field.grid, _margin(template))
     start = np.rint(field.grid.to_index(cover.origin)).astype(int)
     z, y, x = (
@@ -40,13 +40,13 @@ def with_margin(field: Field, template: Grid) -> Field:
 
 
 def resampled(field: Field, template: Grid, lattice: Grid) -> Field:
-    """The field over the template, with the origin and axes of `lattice` and finer voxels."""
+    """Sample a field over the template, on `lattice` or on a finer grid with the same origin."""
     reach = template.corners()
     return _sample(field.at, _probes(field, template), reach, lattice, _margin(template))
 
 
 def inverted(field: Field, template: Grid, lattice: Grid) -> Field:
-    """The field that undoes `field` wherever that sends the template; `lattice` as above."""
+    """Sample the inverse of a field wherever the field sends the template, as in `resampled`."""
 
     def backwards(points: np.ndarray) -> np.ndarray:
         return field.invert(points)[0] - points
@@ -57,7 +57,7 @@ def inverted(field: Field, template: Grid, lattice: Grid) -> Field:
 
 
 def displaced_outline(field: Field, template: Grid) -> np.ndarray:
-    """Points, (n, 3), on the template's six faces after the field has moved them."""
+    """Return (n, 3) points on the template's six faces, after the field has moved them."""
     counts = np.ceil(template.extent / field.grid.spacing).astype(int) + 1
     ticks = [np.linspace(-0.5, n - 0.5, c) for n, c in zip(template.shape, counts, strict=True)]
     faces = [
@@ -69,7 +69,7 @@ def displaced_outline(field: Field, template: Grid) -> np.ndarray:
 
 
 def covering(points: ArrayLike, lattice: Grid, margin: float) -> Grid:
-    """The part of an endless `lattice` that holds the points and `margin` µm around them."""
+    """Crop or extend `lattice` so that it holds the points and `margin` µm around them."""
     index, room = lattice.to_index(points), margin / np.array(lattice.spacing)
     start, stop = np.floor(index.min(axis=0) - room), np.ceil(index.max(axis=0) + room)
     return lattice.cropped(start, (stop - start + 1).tolist())
@@ -115,7 +115,7 @@ def _sample(
 
 
 def _interpolated(displacement: Displacement, grid: Grid, points: np.ndarray) -> np.ndarray:
-    """What a field on `grid` would give at some points, without making that field."""
+    """Work out what a field on `grid` would give at some points, without making that field."""
     index = grid.to_index(points)
     cell = np.floor(index)
     total = np.zeros_like(points)

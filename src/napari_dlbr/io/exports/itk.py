@@ -28,7 +28,7 @@ def write_itk(transform: Transform, path: Path) -> list[Path]:
         )
     if transform.field is not None:
         transform = replace(transform, field=with_margin(transform.field, transform.template_grid))
-    with staged(path) as partial, _plainly_named(partial) as plain:
+    with staged(path) as partial, _ascii_path(partial) as plain:
         _write_transform(to_itk_transform(transform), plain)
     return [path]
 
@@ -42,7 +42,7 @@ def write_ants(transform: Transform, path: Path) -> list[Path]:
     field, template = transform.field, transform.template_grid
     with staged(path) as partial:
         partial.mkdir()
-        with _plainly_named(partial / names[0]) as plain:
+        with _ascii_path(partial / names[0]) as plain:
             _write_transform(affine_to_itk(transform.affine), plain)
         if field is not None:
             warps = {
@@ -50,7 +50,7 @@ def write_ants(transform: Transform, path: Path) -> list[Path]:
                 "1InverseWarp.nii.gz": inverted(field, template, field.grid),
             }
             for name, warp in warps.items():
-                with _plainly_named(partial / name) as plain:
+                with _ascii_path(partial / name) as plain:
                     sitk.WriteImage(to_vector_image(warp, np.float32), str(plain))
             names += warps
     return [path / name for name in names]
@@ -64,8 +64,8 @@ def _write_transform(transform: sitk.Transform, path: Path) -> None:
 
 
 @contextmanager
-def _plainly_named(path: Path) -> Iterator[Path]:
-    """Yield a path for ITK to write, which on Windows fails on letters outside ASCII."""
+def _ascii_path(path: Path) -> Iterator[Path]:
+    """Yield an ASCII path that is then moved to `path`. On Windows, ITK writes to no other."""
     beside = path.parent if str(path.parent).isascii() else None
     with tempfile.TemporaryDirectory(dir=beside) as folder:
         plain = Path(folder, "export" + (".nii.gz" if path.suffix == ".gz" else path.suffix))
