@@ -9,19 +9,19 @@ from time import perf_counter
 
 import numpy as np
 from common import TIERS, fitted, larvalign, print_table, run_parts
+from napari_dlbr.workflows.fit import default_field
+from napari_dlbr.workflows.prealign import prealign
 
 import napari_dlbr as dlbr
 from napari_dlbr.backend.devices import CPU, pick_device
 from napari_dlbr.backend.image import Image
 from napari_dlbr.backend.jacobian import cell_determinants
 from napari_dlbr.core.progress import silent
+from napari_dlbr.fitting.refine import SCHEDULE, refine
+from napari_dlbr.fitting.target import prepare_target
 from napari_dlbr.io.weights import shipped_weights
-from napari_dlbr.stages.deform.refine import SCHEDULE, refine
 from napari_dlbr.stages.prealign.pose import differ
-from napari_dlbr.stages.target import prepare_target
 from napari_dlbr.study.benchmark.scoring import mean_dice
-from napari_dlbr.workflows.fit import default_field
-from napari_dlbr.workflows.prealign import prealign
 
 STAGES = {
     "Affine alone": {"affine_only": True},

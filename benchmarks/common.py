@@ -5,16 +5,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 from scipy.ndimage import affine_transform
 
 import napari_dlbr as dlbr
-from napari_dlbr.backend.devices import pick_device
-from napari_dlbr.stages.target import prepare_target
-from napari_dlbr.workflows.fit import fit
 
 DLBR = ("-m", "napari_dlbr")
 TIERS = ("good", "medium", "poor")
@@ -81,10 +78,15 @@ def larvalign(data: Path) -> dlbr.Template:
     return dlbr.load_template(data / "larvalign-256")
 
 
+@lru_cache(maxsize=4)
+def registrar_for(template: dlbr.Template, settings: dlbr.Settings) -> dlbr.Registrar:
+    return dlbr.Registrar(template, settings)
+
+
 def fitted(stack: dlbr.Volume, template: dlbr.Template, **options: object) -> dlbr.Transform:
     """The map alone, with nothing resampled or scored."""
     settings = dlbr.Settings.checked(options)
-    return fit(stack, prepare_target(template, pick_device(settings.device)), settings).transform
+    return registrar_for(template, settings).fit(stack).transform
 
 
 def native_template(args: argparse.Namespace) -> Path:

@@ -22,7 +22,8 @@ from scipy.stats import entropy
 
 import napari_dlbr as dlbr
 from napari_dlbr.backend.devices import pick_device
-from napari_dlbr.stages.target import prepare_target
+from napari_dlbr.core.methods import GRIDS
+from napari_dlbr.fitting.target import prepare_target
 from napari_dlbr.study.benchmark.scoring import grid_scorer
 
 ONE_PASS = """
@@ -89,7 +90,7 @@ def network(args: Namespace) -> None:
 def scoring(args: Namespace) -> None:
     """The paper's scores, globally and at 30 landmarks, beside NumPy's histograms."""
     target, rows = prepare_target(larvalign(args.data), pick_device(args.device)), []
-    for shape in (dlbr.GRIDS["coarse"], dlbr.GRIDS["fine"]):
+    for shape in (GRIDS["coarse"], GRIDS["fine"]):
         scorer = grid_scorer(target, shape)
         moved = scorer.fixed.roll(2, 1) * 0.9 + 0.1 * torch.rand_like(scorer.fixed)
         regions = [(box, inside.cpu().numpy()) for box, inside in scorer.ellipsoids]
@@ -118,7 +119,7 @@ def start(args: Namespace) -> None:
     cases = {
         "--help": ("tifffile", ("--help",)),
         "info, native OME-TIFF": ("tifffile", ("info", native_stack(args))),
-        "info, CZI": ("pylibCZIrw.czi", ("info", formats / "0T-4C-5Z.czi")),
+        "info, CZI": ("czifile", ("info", formats / "0T-4C-5Z.czi")),
         "info, LIF": ("liffile", ("info", formats / "xz-example.lif")),
         "info, ND2": ("nd2", ("info", formats / "test_image.nd2")),
         "info, NRRD": ("nrrd", ("info", formats / "JFRC2-444_mask.nrrd")),

@@ -21,7 +21,7 @@ from napari_dlbr.study.benchmark.scoring import mean_dice
 from napari_dlbr.study.training import loop
 from napari_dlbr.study.training.examples import View
 from napari_dlbr.study.training.objective import Objective
-from napari_dlbr.study.training.optimisers import Stepper
+from napari_dlbr.study.training.optimisers import Optimiser
 from napari_dlbr.study.training.plan import gigabytes_for
 
 TENSOR_LIMIT = 2**31
@@ -130,8 +130,8 @@ def step(args: Namespace) -> None:
     plain = build_network(recipe).to(device, memory_format=torch.contiguous_format)
 
     def timed(network: torch.nn.Module, loss_of: object) -> float:
-        stepper = Stepper(network, recipe)
-        return seconds(lambda: (loss_of().backward(), stepper.step(0)), 3)
+        optimiser = Optimiser(network, recipe)
+        return seconds(lambda: (loss_of().backward(), optimiser.step(0)), 3)
 
     quick = timed(ours, lambda: Objective(ours, recipe)(view, 0))
     slow = timed(plain, lambda: plain_loss(plain, pair))

@@ -35,7 +35,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import napari_dlbr as dlbr
 from napari_dlbr.backend.devices import pick_device
 from napari_dlbr.core.methods import METHODS, NETWORK_NAMES
-from napari_dlbr.stages.target import prepare_target
+from napari_dlbr.fitting.target import prepare_target
 from napari_dlbr.study.benchmark.report import save_report
 from napari_dlbr.study.benchmark.rows import Row
 from napari_dlbr.study.benchmark.scoring import grid_scorer

@@ -16,12 +16,12 @@ from napari_dlbr.backend.devices import pick_device
 from napari_dlbr.backend.image import Image
 from napari_dlbr.core.methods import PAPER_GRID
 from napari_dlbr.core.options.study import Recipe
+from napari_dlbr.fitting.affine import AFFINE, AffineFitter, polish_pose
+from napari_dlbr.fitting.common_grid import paper_normalised
+from napari_dlbr.fitting.target import prepare_target
 from napari_dlbr.io.templates import load_template
 from napari_dlbr.io.weights import shipped_weights
-from napari_dlbr.stages.deform.learned import NETWORK_LEVEL
-from napari_dlbr.stages.prealign.paper import paper_normalised
-from napari_dlbr.stages.prealign.pose import settle_pose
-from napari_dlbr.stages.target import prepare_target
+from napari_dlbr.stages.deform.default import NETWORK_LEVEL
 from napari_dlbr.study.synthetic.procedural import procedural_template
 from napari_dlbr.study.synthetic.specimens import make_specimen
 from napari_dlbr.study.synthetic.tiers import TIERS
@@ -70,7 +70,9 @@ def examples(method, template, device, number):
         )
         # A random shape can be too symmetric for a search, so the affine starts from the truth.
         reduced = target.reduce(specimen.volume)
-        affine = settle_pose(target, reduced, specimen.truth.affine).affine
+        start, fitter = specimen.truth.affine, target.cached(AffineFitter, 4, 0.5)
+        (rough,) = fitter.fit(target.moving(reduced, start, 4), start[None], 16, AFFINE)
+        affine = polish_pose(target, reduced, rough).affine
         if method == "default":
             moving = target.moving(reduced, affine, NETWORK_LEVEL)
         else:

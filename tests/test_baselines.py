@@ -1,4 +1,4 @@
-"""Each toolkit's answer, converted to our transform, against the toolkit's own warped image."""
+"""Each toolkit's answer, converted to our transform, against a known map."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,7 @@ from scipy.ndimage import map_coordinates
 
 import napari_dlbr as dlbr
 from napari_dlbr.core.methods import METHODS, NETWORK_NAMES
-from napari_dlbr.core.progress import silent
-from napari_dlbr.stages.deform import baselines
+from napari_dlbr.stages.deform.baselines import run_baseline
 
 QUICK = ("sitk-rigid", "sitk-affine", "demons", "ants-syn", "niftyreg-f3d")
 
@@ -20,8 +19,8 @@ QUICK = ("sitk-rigid", "sitk-affine", "demons", "ants-syn", "niftyreg-f3d")
         if name not in (*NETWORK_NAMES, "identity")
     ],
 )
-def test_our_transform_warps_as_the_toolkit_does(template, method):
-    if problem := baselines.missing_toolkit(method):
+def test_a_toolkit_finds_a_known_map_on_a_turned_grid(template, method):
+    if problem := METHODS[method].missing():
         pytest.skip(problem)
     image = np.pad(template.volume.data[0] / np.float32(255), ((6, 6), (0, 0), (0, 0)))
     turned = [[0, 0, 1], [0, -1, 0], [1, 0, 0]]
@@ -30,15 +29,12 @@ def test_our_transform_warps_as_the_toolkit_does(template, method):
     index[2] += np.sin(index[1] / 12)
     fixed, moving = (dlbr.Volume(x, grid) for x in (image, map_coordinates(image, index, order=1)))
 
-    answer = baselines.ask(method, moving, fixed, "cpu", silent)
-    places = grid.to_index(baselines.as_transform(answer, grid).to_specimen(grid.points()))
-    ours = map_coordinates(moving.data[0], np.moveaxis(places, -1, 0), order=1)
-    before = np.abs(moving.data[0] - image).mean()
-    # NiftyReg alone interpolates cubically.
-    allowed = 0.25 if method == "niftyreg-f3d" else 0.02
-    assert np.abs(ours - answer.warped()).mean() < allowed * before
-    assert np.abs(ours - moving.data[0]).mean() > 0.3 * before
-    assert np.abs(ours - image).mean() < 0.8 * before
+    found = grid.to_index(run_baseline(method, moving, fixed).to_specimen(grid.points()))
+    # Where the map lands, the moving image shows the template's voxel `index`.
+    shown = [map_coordinates(axis, np.moveaxis(found, -1, 0), order=1) for axis in index]
+    start = np.indices(image.shape)
+    before, after = (np.linalg.norm(x - start, axis=0)[image > 0.2].mean() for x in (index, shown))
+    assert after < 0.5 * before
 
 
 def test_a_baseline_registers_a_raw_stack(specimen, template):

@@ -12,6 +12,7 @@ import tifffile
 import napari_dlbr as dlbr
 from napari_dlbr.cli.flags import options_from
 from napari_dlbr.cli.parser import build_parser
+from napari_dlbr.core.options.base import Options
 from napari_dlbr.io.templates import larvalign
 
 ROOT = Path(__file__).parents[1]
@@ -40,7 +41,7 @@ def test_every_command_is_a_valid_call():
     for call in calls:
         parsed = build_parser().parse_args(call)
         models = {"register": dlbr.Settings, "train": dlbr.Recipe, "benchmark": dlbr.Study}
-        options_from(parsed, models.get(call[0], dlbr.Options))
+        options_from(parsed, models.get(call[0], Options))
 
 
 def test_the_page_on_batches(run, stack_file, specimen, template):

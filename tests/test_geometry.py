@@ -13,15 +13,15 @@ from napari_dlbr.backend.devices import CPU
 from napari_dlbr.backend.filters import along_axes, along_bands, bands, regrid_matrices
 from napari_dlbr.backend.image import Image
 from napari_dlbr.backend.jacobian import cell_determinants
+from napari_dlbr.backend.resample import resample, specimen_positions, template_positions
 from napari_dlbr.backend.sampling import look_up, sample
 from napari_dlbr.backend.splines import look_up_cubic
 from napari_dlbr.core.grid import apply_affine, make_affine
 from napari_dlbr.core.shapes import smooth_noise
 from napari_dlbr.core.transform import Field
+from napari_dlbr.fitting.normalise import shrink
+from napari_dlbr.fitting.unfold import unfold
 from napari_dlbr.stages import resample as resampling
-from napari_dlbr.stages.deform.unfold import unfold
-from napari_dlbr.stages.prealign.normalise import shrink
-from napari_dlbr.stages.resample import resample, specimen_positions, template_positions
 
 seeds = st.integers(0, 10_000)
 

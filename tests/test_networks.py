@@ -60,17 +60,17 @@ def test_dlbr_in_pieces_has_the_values_and_gradients_of_the_plain_network(shape,
 @torch.no_grad()
 def test_the_whole_network_goes_on_from_its_sketch():
     network, pair = built(), blur(torch.rand(2, 48, 48, 48), 5.0)
-    network.adopt_sketch()
+    network.initialise_fine_layers()
     inner = (slice(None), *[slice(6, -6)] * 3)
-    sketch, whole = network.sketch(pair).flow[inner], network(pair).flow[inner]
+    sketch, whole = network.coarse_forward(pair).flow[inner], network(pair).flow[inner]
     assert (sketch - whole).abs().mean() < 0.05 * sketch.abs().mean()
 
 
 @torch.no_grad()
 def test_the_default_networks_sketch_lacks_only_its_last_pass():
     network, pair = built("default"), blur(torch.rand(2, 16, 24, 16), 2.0)
-    network.adopt_sketch()
-    assert torch.equal(network.sketch(pair).field, network(pair).drafts[-1])
+    network.initialise_fine_layers()
+    assert torch.equal(network.coarse_forward(pair).field, network(pair).coarse_fields[-1])
     assert torch.equal(network.passes["1"].head.weight, network.passes["2"].head.weight)
 
 
@@ -153,7 +153,7 @@ def test_lapirn_trains_one_level_after_another():
     seen = []
     for share_done in (0.1, 0.255, 0.4, 0.505, 0.9):
         network.zero_grad()
-        prediction = network.practise(pair, share_done, None)
+        prediction = network.training_forward(pair, share_done, None)
         prediction.field.sum().backward()
         trained = [
             n for n, level in enumerate(network.levels) if level.head.weight.grad is not None

@@ -1,5 +1,6 @@
 """The pipelines, judged by their error against known maps."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from unittest.mock import Mock
 
@@ -14,12 +15,11 @@ from napari_dlbr.backend.devices import CPU
 from napari_dlbr.backend.image import Image
 from napari_dlbr.backend.jacobian import cell_determinants
 from napari_dlbr.core.shapes import paint_ellipsoid
+from napari_dlbr.fitting.matching import Scale
+from napari_dlbr.fitting.refine import SCHEDULE, Round, refine
+from napari_dlbr.fitting.target import prepare_target
 from napari_dlbr.io.weights import save_weights, shipped_weights
-from napari_dlbr.stages.deform.matching import Scale
-from napari_dlbr.stages.deform.refine import SCHEDULE, Round, refine
-from napari_dlbr.stages.target import prepare_target
-from napari_dlbr.workflows import register as workflow
-from napari_dlbr.workflows.prealign import prealign
+from napari_dlbr.workflows import registrar as workflow
 
 
 def kinds(result):
@@ -93,13 +93,14 @@ def test_the_refinement_leaves_no_fold_of_its_start(specimen, template):
 def test_the_refinement_stops_when_it_has_settled_and_not_before():
     template = dlbr.load_template("stand-in")
     specimen = dlbr.make_specimen(template, "good", 0, voxel_size=(4.5, 3.5, 4.0), damage="bent")
-    target = prepare_target(template, CPU)
-    start = prealign(specimen.volume, target, Settings(), "pose")
+    registrar = dlbr.Registrar(template)
+    target, start = registrar.target, registrar.prealign(specimen.volume)
+    affine = start.transform.affine
 
     def coarse_round(**limits):
         schedule, heard = [replace(SCHEDULE[0], **limits)], Mock()
-        field = refine(target, start.reduced, start.affine, None, heard, schedule=schedule)
-        transform = replace(specimen.truth, affine=start.affine, field=field.to_field())
+        field = refine(target, start.reduced, affine, None, heard, schedule=schedule)
+        transform = replace(specimen.truth, affine=affine, field=field.to_field())
         return specimen.errors(transform).mean(), heard.call_count
 
     error, steps = coarse_round()
@@ -136,6 +137,16 @@ def test_the_same_input_gives_the_same_map(specimen, template):
     first, second = (dlbr.register(specimen.volume, template).transform for _ in range(2))
     assert (first.affine == second.affine).all()
     assert (first.field.vectors == second.field.vectors).all()
+
+
+def test_two_registrars_in_two_threads_give_the_maps_that_they_give_alone(specimen, template):
+    def fit(settings):
+        return dlbr.Registrar(template, settings).fit(specimen.volume).transform.field.vectors
+
+    both = Settings(), Settings(use_network=False)
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(fit, both))
+    assert all(map(np.array_equal, together, map(fit, both)))
 
 
 def test_padding_and_gaps_in_a_float_stack_do_no_harm(specimen, template):

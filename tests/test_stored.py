@@ -9,12 +9,10 @@ import pytest
 import torch
 
 import napari_dlbr as dlbr
-from napari_dlbr.backend.devices import CPU
-from napari_dlbr.stages.target import prepare_target
 from napari_dlbr.study.data.cache import prealigned
 from napari_dlbr.study.data.cases import Case, find_cases
 from napari_dlbr.study.training.checkpoints import restore_checkpoint
-from napari_dlbr.study.training.optimisers import Stepper
+from napari_dlbr.study.training.optimisers import Optimiser
 
 STORED = Path(__file__).parent / "stored"
 
@@ -43,25 +41,27 @@ def test_a_template_of_version_1(tmp_path):
 
 
 def test_a_cache_of_version_1(tmp_path, monkeypatch):
-    target = prepare_target(dlbr.load_template(STORED / "template-1"), CPU)
+    registrar = dlbr.Registrar(STORED / "template-1")
     options = dlbr.DataOptions()
     (case,) = find_cases(
         STORED / "result-1/registered.ome.tif", options, first_seed=0, upright=False
     )
     monkeypatch.setattr(Case, "read", None)
     cache = shutil.copytree(STORED / "cache-1", tmp_path / "cache")
-    entry = prealigned(case, target, options, "pose", [(8, 16, 8)], cache)
-    assert entry.image((8, 16, 8), target.box.resized((8, 16, 8))).data.max() > 0.5
+    entry = prealigned(case, registrar, "pose", [(8, 16, 8)], cache)
+    assert entry.image((8, 16, 8), registrar.target.box.resized((8, 16, 8))).data.max() > 0.5
     assert np.allclose(entry.transform().affine[:3, :3], np.eye(3), atol=0.2)
 
 
 def test_a_checkpoint_of_version_1():
     network = torch.nn.Conv3d(1, 3, 1)
-    stepper = Stepper(network, dlbr.Recipe())
-    history = restore_checkpoint(STORED / "checkpoint-1.safetensors", network, stepper, {"seed": 0})
+    optimiser = Optimiser(network, dlbr.Recipe())
+    history = restore_checkpoint(
+        STORED / "checkpoint-1.safetensors", network, optimiser, {"seed": 0}
+    )
     assert history == [{"step": 1, "loss": 0.5}]
     assert network.bias.tolist() == pytest.approx([0.9999] * 3)
-    assert stepper.optimisers[0].state[network.bias]["step"] == 1
+    assert optimiser.optimisers[0].state[network.bias]["step"] == 1
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,10 @@ def threads(request):
     torch.set_num_threads(before)
 
 
-def test_pieces_share_the_threads_and_leave_torch_as_it_was(threads):
+def test_pieces_get_one_thread_each_and_leave_torch_as_it_was():
     before, heard = torch.get_num_threads(), []
     answers = in_parallel(lambda n: (n, torch.get_num_threads()), range(4), heard.append)
-    assert answers == [(n, max(threads // 4, 1)) for n in range(4)] and heard == [
+    assert answers == [(n, 1) for n in range(4)] and heard == [
         0.25,
         0.5,
         0.75,

@@ -11,14 +11,11 @@ import pytest
 import torch
 
 import napari_dlbr as dlbr
-from napari_dlbr.backend.devices import CPU
 from napari_dlbr.core.methods import NETWORK_NAMES
 from napari_dlbr.io.weights import shipped_weights
 from napari_dlbr.networks.blocks import resized, warp
 from napari_dlbr.networks.pieces import PIECE_VOXELS
 from napari_dlbr.networks.registry import build_network
-from napari_dlbr.stages.target import prepare_target
-from napari_dlbr.study.data import cache
 from napari_dlbr.study.data.cases import find_cases, split
 from napari_dlbr.study.synthetic.procedural import procedural_template
 from napari_dlbr.study.training import plan
@@ -26,17 +23,16 @@ from napari_dlbr.study.training.examples import Example, random_view
 from napari_dlbr.study.training.fine_tuning import completed
 from napari_dlbr.study.training.loop import train_network
 from napari_dlbr.study.training.objective import Objective
-from napari_dlbr.workflows.prealign import prealign
 
 GRID = ("--grid", 16, 48, 32)
 
 
 @pytest.fixture(scope="module")
 def example(make, template):
-    specimen, target = make("good", 4, damage="bent"), prepare_target(template, CPU)
-    start = prealign(specimen.volume, target, dlbr.StackOptions(), "pose")
-    moving = target.moving(start.reduced, start.affine, 2)
-    return Example(moving, start.affine, target.fixed(2), target, specimen.truth)
+    specimen, registrar = make("good", 4, damage="bent"), dlbr.Registrar(template)
+    target, start = registrar.target, registrar.prealign(specimen.volume)
+    moving = target.moving(start.reduced, start.transform.affine, 2)
+    return Example(moving, start.transform.affine, target.fixed(2), target, specimen.truth)
 
 
 @pytest.fixture
@@ -188,7 +184,7 @@ def test_train_and_then_register(train, run, data_set, template_folder, tmp_path
 def test_more_steps_go_on_from_the_cache_and_the_checkpoint(train, tmp_path, monkeypatch):
     (tmp_path / "run.toml").write_text("\ufeffSteps = 2\ngrid = [16, 48, 32]\nvalidate-every = 2\n")
     train("--settings", tmp_path / "run.toml")
-    monkeypatch.setattr(cache, "prealign", None)
+    monkeypatch.setattr(dlbr.Registrar, "prealign", None)
     for out in ("run", "whole"):
         assert train("--settings", tmp_path / "run.toml", "--steps", 4, out=out)[0] == 0
     assert table(tmp_path / "run/curves.csv") == table(tmp_path / "whole/curves.csv")

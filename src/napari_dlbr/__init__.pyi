@@ -56,7 +56,8 @@ from .workflows.export import export_transform as export_transform
 from .workflows.inputs import template_for as template_for
 from .workflows.points import map_points as map_points
 from .workflows.project import project as project
-from .workflows.register import register as register
+from .workflows.registrar import Registrar as Registrar
+from .workflows.registrar import register as register
 from .workflows.repair import before_repair as before_repair
 from .workflows.repair import raw_stack as raw_stack
 from .workflows.repair import repair as repair

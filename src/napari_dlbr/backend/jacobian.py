@@ -1,5 +1,7 @@
 """How much a displacement field stretches space."""
 
+from itertools import product
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,6 +9,7 @@ from torch import Tensor
 from napari_dlbr.backend.image import Image
 from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.core.grid import Grid
+from napari_dlbr.core.jacobian import cross, determinant
 
 
 def cofactors(field: Image) -> tuple[Tensor, Tensor]:
@@ -18,10 +21,7 @@ def cofactors(field: Image) -> tuple[Tensor, Tensor]:
     to_index = as_tensor(np.linalg.inv(field.grid.matrix)[:3, :3], field.device)
     rows = (to_index.T @ slopes.flatten(2)).view(slopes.shape)
     rows.diagonal().add_(1)
-    minors = torch.empty_like(rows)
-    for i, j in np.ndindex(3, 3):
-        a, b = rows[i - 2], rows[i - 1]
-        torch.mul(a[j - 2], b[j - 1], out=minors[i, j]).addcmul_(a[j - 1], b[j - 2], value=-1)
+    minors = torch.stack([torch.stack(cross(rows[i - 2], rows[i - 1])) for i in range(3)])
     return minors, (rows[0] * minors[0]).sum(dim=0)
 
 
@@ -41,14 +41,8 @@ def cell_determinants(field: Image) -> tuple[Tensor, Tensor]:
     for axis in range(3):
         edges[axis][axis] += 1
     ends = (slice(None, -1), slice(1, None))
-    least, total = None, None
-    for z, y, x in np.ndindex(2, 2, 2):
-        a = edges[0][:, :, ends[y], ends[x]]
-        b = edges[1][:, ends[z], :, ends[x]]
-        c = edges[2][:, ends[z], ends[y], :]
-        value = sum(a[i] * (b[i - 2] * c[i - 1] - b[i - 1] * c[i - 2]) for i in range(3))
-        assert isinstance(value, Tensor)
-        least = value if least is None else torch.minimum(least, value)
-        total = value if total is None else total + value
-    assert least is not None and total is not None
-    return least, total / 8
+    least, total = torch.full((), torch.inf, device=field.device), 0.0
+    for z, y, x in product(ends, repeat=3):
+        value = determinant(edges[0][:, :, y, x], edges[1][:, z, :, x], edges[2][:, z, y, :])
+        least, total = torch.minimum(least, value), value + total
+    return least, torch.div(total, 8)

@@ -1,42 +1,75 @@
-"""Many small pieces of work, one to a core."""
+"""Run many small pieces of work side by side, one to a core."""
 
+import os
+import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
+from importlib import import_module
+from threading import Lock
 
-import torch
+_CURRENT: "ContextVar[ThreadPool | None]" = ContextVar("thread pool", default=None)
+_SETTING_THREADS = Lock()
 
 
-def in_parallel[Piece, Answer](
-    work: Callable[[Piece], Answer],
-    pieces: Sequence[Piece],
-    report: Callable[[float], None] = lambda _: None,
-) -> list[Answer]:
-    """The answers in order. `report` hears the share done, in the caller's thread.
+def usable_cores() -> int:
+    """Count the cores that this process may use, which under SLURM are not all the machine's."""
+    return getattr(os, "process_cpu_count", os.cpu_count)() or 1
+
+
+class ThreadPool:
+    """Threads in each of which torch keeps to one core.
 
     Unlike torch's own threads, these share out NumPy's part of the work too, and a piece stays
-    in one core's cache.
+    in one core's cache. There are as many as torch has, or `most`.
     """
-    threads = torch.get_num_threads()
-    workers = max(min(threads, len(pieces)), 1)
-    answers: list[Answer] = []
-    if workers == 1:
-        for piece in pieces:
-            answers.append(work(piece))
-            report(len(answers) / len(pieces))
-        return answers
-    pool = ThreadPoolExecutor(workers, "dlbr-piece", _keep_to, (threads // workers,))
+
+    def __init__(self, most: int = sys.maxsize) -> None:
+        # Work that needs no torch must not wait for its import.
+        torch = import_module("torch") if "torch" in sys.modules else None
+        with _SETTING_THREADS:
+            self.size = min(torch.get_num_threads() if torch else usable_cores(), most)
+        self.executor = ThreadPoolExecutor(self.size, "dlbr", _keep_to_one_core if torch else None)
+
+    def serve[**P, T](self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call `work`, with this pool behind every `in_parallel` that it calls."""
+        token = _CURRENT.set(self)
+        try:
+            return work(*args, **kwargs)
+        finally:
+            _CURRENT.reset(token)
+
+
+def in_parallel[Piece, T](
+    work: Callable[[Piece], T],
+    pieces: Sequence[Piece],
+    report: Callable[[float], None] = lambda _: None,
+) -> list[T]:
+    """Return `work(piece)` for each piece. `report` hears the share done, in the caller's thread.
+
+    Within a piece torch has one thread, so pieces of that piece run in turn.
+    """
+    pool = _CURRENT.get() or ThreadPool()
+    parallel = min(pool.size, len(pieces)) > 1
+    futures = [pool.executor.submit(work, piece) for piece in pieces] if parallel else []
+    answers: list[T] = []
     try:
-        for answer in pool.map(work, pieces):
-            if not answers:
-                torch.set_num_threads(threads)  # threads that start later take the last value set
-            answers.append(answer)
+        for number, piece in enumerate(pieces):
+            answers.append(futures[number].result() if parallel else work(piece))
             report(len(answers) / len(pieces))
     finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)
+        wait([future for future in futures if not future.cancel()])
     return answers
 
 
-def _keep_to(threads: int) -> None:
-    torch.get_num_threads()  # a thread's first call would undo the next
-    torch.set_num_threads(threads)
+def _keep_to_one_core() -> None:
+    """Give torch one core in this thread.
+
+    torch also takes that as the default of threads yet to start, so another thread puts it back.
+    """
+    import torch
+
+    with _SETTING_THREADS, ThreadPoolExecutor(1) as other:
+        default = torch.get_num_threads()
+        torch.set_num_threads(1)
+        other.submit(torch.set_num_threads, default).result()

@@ -1,13 +1,14 @@
 """Options models as command-line flags."""
 
+import os
 import tomllib
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Set
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-import napari_dlbr as api
-from napari_dlbr.core.errors import respell_options
+from napari_dlbr.core.errors import UsageError, in_plain_words, respell_options
+from napari_dlbr.core.options.base import Options
 
 type AddCommand = Callable[..., ArgumentParser]
 
@@ -17,14 +18,16 @@ _PLACEHOLDERS = {"int": "N", "float": "X", "Path": "FILE"}
 
 
 def with_flags(message: str) -> str:
-    """Respell the options that a message names as flags."""
+    """Respell the options that a message names as flags, or in words for a dock's child."""
+    if os.environ.get("DLBR_WORDS") == "plain":
+        return in_plain_words(message)
     return respell_options(
         message, lambda name, value: f"--{name.replace('_', '-')} {value or ''}".strip()
     )
 
 
 def add_flags(
-    parser: ArgumentParser, model: type[api.Options], without: Set[str] = frozenset()
+    parser: ArgumentParser, model: type[Options], without: Set[str] = frozenset()
 ) -> None:
     """One flag for each field. Values stay text: the model converts and checks them."""
     for name, field in model.model_fields.items():
@@ -49,7 +52,7 @@ def add_flags(
 
 
 def add_settings(
-    parser: ArgumentParser, *models: type[api.Options], without: Set[str] = frozenset()
+    parser: ArgumentParser, *models: type[Options], without: Set[str] = frozenset()
 ) -> None:
     """The models' flags, and a file to keep them in. Models may share a flag."""
     known: set[str] = set()
@@ -61,7 +64,7 @@ def add_settings(
     parser.set_defaults(known=known)
 
 
-def options_from[Model: api.Options](parsed: Namespace, model: type[Model]) -> Model:
+def options_from[Model: Options](parsed: Namespace, model: type[Model]) -> Model:
     given = vars(parsed)
     if given.get("settings"):
         given = _read_settings(parsed.settings, parsed.known) | given
@@ -72,13 +75,13 @@ def _read_settings(path: Path, known: set[str]) -> dict[str, Any]:
     try:
         stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
-        raise api.UsageError(
+        raise UsageError(
             f"{path} could not be read as TOML in UTF-8 ({error}). Write one option to a line, as "
             "in steps = 500, grid = [64, 256, 128] or network = 'dlbr'."
         ) from error
     values = {key.casefold().lstrip("-").replace("-", "_"): value for key, value in stored.items()}
     if len(values) < len(stored):
-        raise api.UsageError(f"{path} spells one option in two ways. Keep one of them.")
+        raise UsageError(f"{path} spells one option in two ways. Keep one of them.")
     for name in values.keys() - known:
-        raise api.UsageError(f"{path} sets {name}, which is no option of this command. See --help.")
+        raise UsageError(f"{path} sets {name}, which is no option of this command. See --help.")
     return values

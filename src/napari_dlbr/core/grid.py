@@ -111,3 +111,15 @@ class Grid:
     def cropped(self, start: ArrayLike, shape: Sequence[int]) -> "Grid":
         """A part of the grid. It may reach past the edges."""
         return Grid(shape, self.spacing, self.to_world(start), self.direction)
+
+    def ellipsoid(
+        self, centre: ArrayLike, radii: ArrayLike, margin: int = 0
+    ) -> tuple[tuple[slice, ...], np.ndarray]:
+        """Return the box around an ellipsoid along the axes, and `margin` voxels more; and each
+        voxel's distance from the centre in that box, which is 1 on the ellipsoid's surface."""
+        middle, reach = self.to_index(centre), np.divide(radii, self.spacing)
+        low = np.clip(np.floor(middle - reach - margin), 0, self.shape).astype(int)
+        high = np.clip(np.ceil(middle + reach + margin + 1), 0, self.shape).astype(int)
+        box = tuple(map(slice, low, high))
+        z, y, x = (((i - m) / r) ** 2 for i, m, r in zip(np.ogrid[box], middle, reach, strict=True))
+        return box, np.sqrt(z + y + x)

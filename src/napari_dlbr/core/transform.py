@@ -1,11 +1,15 @@
 """The map between a template and a specimen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_dlbr.core.grid import Grid, apply_affine
+from napari_dlbr.core.jacobian import determinant
+
+Pairs = tuple[np.ndarray, np.ndarray]
+"""(n, 3) points in the template, and their partners in the specimen."""
 
 _INVERSE_STEPS = 60
 _INVERSE_TOLERANCE_VOX = 1e-3
@@ -35,10 +39,10 @@ class Field:
         a, b, c = np.gradient(in_voxels.astype(np.float32), axis=(1, 2, 3))
         for axis, edges in enumerate((a, b, c)):
             edges[axis] += 1
-        return (a * np.cross(b, c, axis=0)).sum(axis=0)
+        return determinant(a, b, c)
 
     def invert(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Solve p + u(p) = target. Returns the points, and which of them converged.
+        """Solve p + u(p) = target, and return the points and which of them converged.
 
         Broyden's method: it starts as the fixed-point iteration, which alone would diverge
         where the map stretches by more than two, and learns each point's Jacobian as it goes.
@@ -82,6 +86,10 @@ class Transform:
     template_grid: Grid
     specimen_grid: Grid
     field: Field | None = None
+
+    def corrected_by(self, rest: "Transform") -> "Transform":
+        """Compose this pre-alignment with the map that was fitted to the pre-aligned stack."""
+        return replace(self, affine=self.affine @ rest.affine, field=rest.field)
 
     def to_specimen(self, points: ArrayLike) -> np.ndarray:
         """Where template points, (..., 3) in µm and z, y, x order, lie in the specimen."""

@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-from functools import lru_cache
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load, save
 
 from napari_dlbr.core.errors import UsageError
-from napari_dlbr.core.methods import NETWORK_NAMES, SHIPPED
+from napari_dlbr.core.methods import METHODS, NETWORK_NAMES
 from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.core.template import Template
@@ -33,7 +32,7 @@ def weights_for(settings: Settings, template: Template) -> Weights | None:
     unused = settings.affine_only or (method == "default" and not settings.use_network)
     if unused or method not in NETWORK_NAMES:
         return None
-    if path is None and method not in SHIPPED:
+    if path is None and not METHODS[method].weights_ship:
         raise UsageError(
             f"No weights ship for {method}. Train that network, and name them with `weights`."
         )
@@ -70,25 +69,18 @@ def save_weights(weights: Weights, path: Path) -> None:
 
 
 def load_weights(path: str | Path) -> Weights:
-    """Weights on the CPU. A file that has not changed is read only once."""
-    path = Path(path)
+    """Load trained weights onto the CPU."""
     try:
-        status = path.stat()
-        return _load(path.resolve(), status.st_mtime_ns, status.st_size)
+        with safe_open(path, "pt") as stored:
+            header = json.loads(stored.metadata()["weights"])
+        check_version(header["format_version"], FORMAT_VERSION, Path(path))
+        content = Path(path).read_bytes()
+        recipe = Recipe.model_validate(header["recipe"])
+        network = build_network(recipe)
+        network.load_state_dict(load(content))
     except (SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise UsageError(
             f"{path} holds no weights that we can use ({str(error)[:120]}). "
             "Name a model.safetensors that training wrote."
         ) from error
-
-
-@lru_cache(maxsize=2)
-def _load(path: Path, *_version: int) -> Weights:
-    with safe_open(path, "pt") as stored:
-        header = json.loads(stored.metadata()["weights"])
-    check_version(header["format_version"], FORMAT_VERSION, path)
-    content = path.read_bytes()
-    recipe = Recipe.model_validate(header["recipe"])
-    network = build_network(recipe)
-    network.load_state_dict(load(content))
     return Weights(network.eval(), recipe, header["record"], hashlib.sha256(content).hexdigest())

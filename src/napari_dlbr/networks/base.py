@@ -21,7 +21,7 @@ class Prediction:
     flow: Tensor
     """What a smoothness loss applies to: the velocity, where there is one."""
     stride: int = 2
-    drafts: tuple[Tensor, ...] = ()
+    coarse_fields: tuple[Tensor, ...] = ()
     """Earlier estimates of the field, which a true map may supervise too."""
     scored_stride: int = 1
     """By how much the images shrink before the loss compares them."""
@@ -56,16 +56,18 @@ class Network(nn.Module):
         """From a padded (1, 2, z, y, x) pair to a (3, z, y, x) displacement or velocity."""
         raise NotImplementedError
 
-    def practise(self, pair: Tensor, share_done: float, piece_voxels: int | None) -> Prediction:
+    def training_forward(
+        self, pair: Tensor, share_done: float, piece_voxels: int | None
+    ) -> Prediction:
         """What a step of training scores, for a network that trains in stages."""
         return self.forward(pair, piece_voxels)
 
-    def sketch(self, pair: Tensor) -> Prediction:
+    def coarse_forward(self, pair: Tensor) -> Prediction:
         """A much cheaper estimate from a part of the network, for the first steps of training."""
         return self.forward(pair)
 
-    def adopt_sketch(self) -> None:
-        """Set the rest of the network so that `forward` starts from what `sketch` has learnt."""
+    def initialise_fine_layers(self) -> None:
+        """Set the fine layers so that `forward` starts from what `coarse_forward` has learnt."""
 
     def batched(self, pair: Tensor) -> Tensor:
         # Normalising needs more than one voxel at the coarsest level.

@@ -41,7 +41,7 @@ class DlbrNetwork(VoxelMorph):
         flow = run(lambda x, *rest: self._fine(first(x), *rest), [pair, half, coarse], 8, 0.2, 1.0)
         return self.predicted(flow[0], size, 2 if self.integrates else 1)
 
-    def sketch(self, pair: Tensor) -> Prediction:
+    def coarse_forward(self, pair: Tensor) -> Prediction:
         """Read the velocity straight off six quarter-size features: a twentieth of the work."""
         # Pooling before the activation gives the same values, from an eighth as many.
         conv, activation = self.encoder[0].children()
@@ -53,8 +53,8 @@ class DlbrNetwork(VoxelMorph):
         return self.predicted(flow, pair.shape[1:], 2)
 
     @torch.no_grad()
-    def adopt_sketch(self) -> None:
-        """Make the finer layers hand the sketch on, smoothed, so that training goes on from it."""
+    def initialise_fine_layers(self) -> None:
+        """Make the finer layers hand the coarse field on, so that training goes on from it."""
         signs = torch.cat([torch.eye(3), -torch.eye(3)])
         layers = (*self.decoder[2].modules(), *self.final.modules())
         *hidden, head = (layer for layer in layers if isinstance(layer, Conv))

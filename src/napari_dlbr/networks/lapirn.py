@@ -30,7 +30,9 @@ class LapIrn(Network):
         progress("network", 0.0)
         return self._up_to(pair, 2, frozen=False)
 
-    def practise(self, pair: Tensor, share_done: float, piece_voxels: int | None) -> Prediction:
+    def training_forward(
+        self, pair: Tensor, share_done: float, piece_voxels: int | None
+    ) -> Prediction:
         stage = sum(share_done >= start for start in _STAGE_STARTS) - 1
         return self._up_to(pair, stage, frozen=share_done < _STAGE_STARTS[stage] + _FROZEN)
 

@@ -33,10 +33,10 @@ class PyramidNetwork(Network):
     ) -> Prediction:
         return self._predict(pair, _PASSES, progress)
 
-    def sketch(self, pair: Tensor) -> Prediction:
+    def coarse_forward(self, pair: Tensor) -> Prediction:
         return self._predict(pair, _PASSES[:-1], silent)
 
-    def adopt_sketch(self) -> None:
+    def initialise_fine_layers(self) -> None:
         """Matching is the same task at every scale, so the last pass starts as the one before."""
         *_, before, last = self.passes.values()
         last.load_state_dict(before.state_dict())
@@ -45,7 +45,7 @@ class PyramidNetwork(Network):
         size = pair.shape[1:]
         pair = padded(pair, 4)
         field = pair.new_zeros((3, *(n // 2 for n in pair.shape[1:])))
-        drafts = []
+        coarse_fields = []
         for done, scale in enumerate(scales):
             progress("network", done / len(scales))
             with torch.no_grad(), torch.autocast(pair.device.type, enabled=False):
@@ -55,8 +55,10 @@ class PyramidNetwork(Network):
             with torch.autocast(pair.device.type, enabled=False):
                 correction = resized(blur(correction, 0.8), field.shape[1:])
                 field = correction + warp(field, correction.detach())
-            drafts.append(cropped(field, size, 2))
-        return Prediction(drafts[-1], drafts[-1], drafts=tuple(drafts[:-1]))
+            coarse_fields.append(cropped(field, size, 2))
+        return Prediction(
+            coarse_fields[-1], coarse_fields[-1], coarse_fields=tuple(coarse_fields[:-1])
+        )
 
 
 class _Pass(nn.Module):

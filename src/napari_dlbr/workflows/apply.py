@@ -5,6 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from napari_dlbr.backend.devices import pick_device
+from napari_dlbr.backend.resample import (
+    output_grid,
+    resample,
+    specimen_positions,
+    template_positions,
+)
 from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.options.applying import ApplyOptions
 from napari_dlbr.core.progress import Progress, silent
@@ -14,12 +20,6 @@ from napari_dlbr.io.stacks import check_writable, write_volume
 from napari_dlbr.io.stacks.companions import read_companion
 from napari_dlbr.io.stacks.limits import check_voxels
 from napari_dlbr.io.transforms import load_transform
-from napari_dlbr.stages.resample import (
-    output_grid,
-    resample,
-    specimen_positions,
-    template_positions,
-)
 
 
 def warp_volume(

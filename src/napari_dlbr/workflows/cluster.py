@@ -5,10 +5,9 @@ from functools import lru_cache
 from threading import Lock
 
 from napari_dlbr.core.errors import UsageError
-from napari_dlbr.core.options.reading import TemplateOptions
+from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress
 from napari_dlbr.core.template import Template
-from napari_dlbr.workflows.inputs import template_for
 
 WORKERS_DIED = "Every worker that tried this stack died. Give the workers more memory."
 
@@ -16,15 +15,15 @@ WORKERS_DIED = "Every worker that tried this stack died. Give the workers more m
 _ONE_AT_A_TIME = Lock()
 
 
-def on_cluster[Job, Answer](
+def on_cluster[Job, T](
     address: str,
-    work: Callable[..., Answer],
+    work: Callable[..., T],
     jobs: Sequence[Job],
-    options: TemplateOptions,
+    settings: Settings,
     template: Template,
     progress: Progress,
-) -> Iterator[tuple[Job, Answer | None]]:
-    """`work(job, template=...)` for each job, or None where it killed its workers."""
+) -> Iterator[tuple[Job, T | None]]:
+    """Yield each job with `work(job, registrar=...)`, or with None where it killed its workers."""
     try:
         from distributed import Client, KilledWorker, as_completed
     except ImportError as error:
@@ -38,7 +37,7 @@ def on_cluster[Job, Answer](
             f"No Dask scheduler answers at {address}. Check the address, as in tcp://HOST:8786."
         ) from error
     with client:
-        shared = work, options, template.checksum
+        shared = work, settings, template.checksum
         futures = {client.submit(_task, job, *shared, pure=False): job for job in jobs}
         for done, future in enumerate(as_completed(futures, loop=client.loop)):
             progress("cluster", (done + 1) / len(jobs))
@@ -48,17 +47,17 @@ def on_cluster[Job, Answer](
                 yield futures[future], None
 
 
-def _task[Job, Answer](
-    job: Job, work: Callable[..., Answer], options: TemplateOptions, checksum: str
-) -> Answer:
+def _task[Job, T](job: Job, work: Callable[..., T], settings: Settings, checksum: str) -> T:
     # A worker may have many threads, but one fit already uses all its cores and much memory.
     with _ONE_AT_A_TIME:
-        return work(job, template=_worker_template(options, checksum))
+        return work(job, registrar=_worker_registrar(settings, checksum))
 
 
 @lru_cache(maxsize=1)
-def _worker_template(options: TemplateOptions, checksum: str) -> Template:
-    template = template_for(options)
-    if template.checksum != checksum:
-        raise UsageError(f"The workers see another template at {options.template}. Share one.")
-    return template
+def _worker_registrar(settings: Settings, checksum: str) -> object:
+    from napari_dlbr.workflows.registrar import Registrar
+
+    registrar = Registrar(None, settings)
+    if registrar.template.checksum != checksum:
+        raise UsageError(f"The workers see another template at {settings.template}. Share one.")
+    return registrar

@@ -7,14 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_dlbr.backend.image import Image
 from napari_dlbr.core.errors import UnreadableFile, UsageError
 from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.core.report import Edit, Report, Source, now
 from napari_dlbr.core.result import Result
 from napari_dlbr.core.template import Template
-from napari_dlbr.core.transform import Transform
+from napari_dlbr.core.transform import Pairs, Transform
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.atomic import claimed
 from napari_dlbr.io.landmarks import read_pairs
@@ -27,17 +26,14 @@ from napari_dlbr.io.results import (
     settle,
 )
 from napari_dlbr.io.stacks import read_stack
-from napari_dlbr.io.stacks.companions import read_mask
 from napari_dlbr.io.transforms import load_transform
-from napari_dlbr.stages.deform.landmarks import Pairs, repair_map
-from napari_dlbr.stages.target import Target
 from napari_dlbr.workflows import inputs
-from napari_dlbr.workflows.fit import Fit
-from napari_dlbr.workflows.register import complete
+from napari_dlbr.workflows.registrar import Registrar
 from napari_dlbr.workflows.review import refresh_batch_of
 from napari_dlbr.workflows.stopwatch import Stopwatch
 
 MOST_PAIRS = 1000
+_REFINEMENT_ALONE = {"method": "default", "use_network": False, "weights": None}
 
 
 def repair(
@@ -82,24 +78,18 @@ def _repair(
         report, before = load_report(folder), load_transform(folder)
         points, partners = read_pairs(Path(pairs)) if isinstance(pairs, str | Path) else pairs
         _check_pairs(points, partners, before)
-        settings = Settings.checked(report.settings | {"device": device})
+        settings = Settings.checked(report.settings | _REFINEMENT_ALONE | {"device": device})
         if isinstance(template, str | Path):
             settings = Settings.checked(settings.model_dump() | {"template": str(template)})
         fixed = _same_template(report, settings, template, progress)
         volume, source = _same_stack(report, before, stack)
-        mask = None if settings.mask is None else read_mask(settings.mask, volume.grid)
-
-    def fit_to(target: Target) -> Fit:
-        with watch("deform"):
-            reduced = target.reduce(volume.select(report.channel - 1), mask)
-            earlier = None if before.field is None else Image.of_field(before.field, target.device)
-            affine, field = repair_map(
-                target, reduced, before.affine, earlier, (points, partners), progress
-            )
-            transform = replace(before, affine=affine, field=target.cover(field).to_field())
-            return Fit(transform, report.channel - 1, reduced, refined=True)
-
-    repaired = complete(fit_to, volume, source, fixed, settings, progress, watch)
+    repaired = Registrar(fixed, settings).repair(
+        inputs.Input(volume, source, watch),
+        before,
+        report.channel - 1,
+        (points, partners),
+        progress,
+    )
     misses = np.linalg.norm(repaired.transform.to_specimen(points) - partners, axis=1)
     edit = Edit(
         time=now(),
@@ -112,7 +102,8 @@ def _repair(
     provenance = repaired.report.provenance.model_copy(
         update=kept | {"edits": [*report.provenance.edits, edit]}
     )
-    report = repaired.report.model_copy(update={"provenance": provenance})
+    stored = report.settings | {"device": device, "template": repaired.report.settings["template"]}
+    report = repaired.report.model_copy(update={"provenance": provenance, "settings": stored})
     progress("write", 0.0)
     report = save_result(replace(repaired, report=report), folder, supersede=True)
     refresh_batch_of(folder)

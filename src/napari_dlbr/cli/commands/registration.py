@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import napari_dlbr as api
 from napari_dlbr.cli.bar import Bar
@@ -13,6 +14,10 @@ from napari_dlbr.cli.flags import (
     options_from,
     with_flags,
 )
+from napari_dlbr.core.options.base import DeviceOptions
+
+if TYPE_CHECKING:
+    from napari_dlbr.workflows.batch.jobs import Done
 
 
 def demo(args: Namespace) -> None:
@@ -30,7 +35,7 @@ def register(args: Namespace) -> int:
     settings = options_from(args, api.Settings)
     with Bar() as bar:
 
-        def announce(done: api.Done, ended: int, total: int) -> None:
+        def announce(done: "Done", ended: int, total: int) -> None:
             row = done.outcome
             bar.prefix = f"{min(ended + 1, total)}/{total} "
             if not row.result:
@@ -60,7 +65,7 @@ def review(args: Namespace) -> None:
 
 def repair(args: Namespace) -> int:
     """Refit a result with landmark pairs. The earlier result is kept inside it."""
-    device = options_from(args, api.DeviceOptions).device
+    device = options_from(args, DeviceOptions).device
     with Bar() as bar:
         report = api.repair(
             args.result,
@@ -98,6 +103,6 @@ def add_commands(command: AddCommand) -> None:
     sub = command(repair, result=RESULT_HELP, pairs="A CSV of pairs: ours, or BigWarp's.")
     sub.add_argument("--stack", type=Path, metavar="FILE", help="The raw stack, if it has moved.")
     sub.add_argument("--template", metavar="T", help="The template, if it has moved.")
-    add_flags(sub, api.DeviceOptions)
+    add_flags(sub, DeviceOptions)
 
     command(undo, result=RESULT_HELP)

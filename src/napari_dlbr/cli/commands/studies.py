@@ -3,10 +3,14 @@
 from argparse import Namespace
 from datetime import timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import napari_dlbr as api
 from napari_dlbr.cli.bar import Bar
-from napari_dlbr.cli.flags import AddCommand, add_flags, add_settings, options_from
+from napari_dlbr.cli.flags import AddCommand, add_flags, add_settings, options_from, with_flags
+
+if TYPE_CHECKING:
+    from napari_dlbr.study.benchmark.rows import Row
 
 _DATA = "A folder of stacks, whose subfolders name the strata; a CSV of them; or synthetic."
 
@@ -32,7 +36,7 @@ def train(args: Namespace) -> None:
         return
     with Bar() as bar:
         weights = api.train(args.data, args.out, recipe, options, progress=bar)
-    print(f"Use it with: --method {recipe.network} --weights {weights}")
+    print(with_flags(f"Use it with: `method={recipe.network}` `weights={weights}`"))
 
 
 def benchmark(args: Namespace) -> int:
@@ -51,7 +55,7 @@ def ablate(args: Namespace) -> int:
     return _tally(rows, args.out)
 
 
-def _tally(rows: "list[api.Row]", out: Path) -> int:
+def _tally(rows: "list[Row]", out: Path) -> int:
     failed = sum(row.failed for row in rows)
     print(f"{len(rows)} cases, {failed} of them failed. See {out / 'report.html'}")
     return int(failed > 0)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from napari_dlbr.core.methods import GRIDS, Method, Prealignment
+from napari_dlbr.core.methods import GRIDS, MethodName, Prealignment
 from napari_dlbr.core.options.base import Options, Shape
 
 
@@ -36,7 +36,7 @@ class PoseOptions(Options, frozen=True):
 
 
 class FitOptions(GridOptions, PoseOptions, frozen=True):
-    method: Method = Field(
+    method: MethodName = Field(
         default="default",
         description="Our pipeline; dlbr, the paper's; or any other network or baseline. "
         "A network runs on the grid of its weights.",

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from napari_dlbr.core.methods import Method, NetworkName, Prealignment
+from napari_dlbr.core.methods import MethodName, NetworkName, Prealignment
 from napari_dlbr.core.options.base import Shape, VoxelSize
 from napari_dlbr.core.options.fitting import GridOptions
 from napari_dlbr.core.options.reading import TemplateOptions
@@ -101,7 +101,7 @@ class Recipe(GridOptions, frozen=True):
     sketch_steps: int = Field(
         default=0,
         ge=0,
-        description="How many steps train only the coarse levels of dlbr or default: far quicker.",
+        description="How many of the first steps train only the coarse levels of dlbr or default.",
     )
     validate_every: int = Field(default=100, ge=1, description="Steps between validations.")
     seed: int = Field(default=0, ge=0, description="Seeds the weights, the split and the examples.")
@@ -116,7 +116,7 @@ class Recipe(GridOptions, frozen=True):
 class Study(GridOptions, DataOptions, frozen=True):
     """Which methods to compare, and how."""
 
-    methods: Annotated[tuple[Method, ...] | None, BeforeValidator(_split)] = Field(
+    methods: Annotated[tuple[MethodName, ...] | None, BeforeValidator(_split)] = Field(
         default=None,
         min_length=1,
         description="With commas between. Without it, all that are installed and have weights.",

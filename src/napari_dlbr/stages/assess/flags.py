@@ -7,12 +7,10 @@ than synthetic ones do, and noisy ones less than clean ones.
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from napari_dlbr.core.report import WHOLE, Flag, RegionScore, Status
 from napari_dlbr.core.volume import Volume
+from napari_dlbr.fitting.fit import Fit
 from napari_dlbr.stages.assess.regions import Evidence
-from napari_dlbr.stages.prealign.reference import Choice
 
 _NO_BRAIN, _UNLIKE, _DOUBTFUL = 0.3, 0.55, 0.75
 _CLOSE_POSE, _CLOSE_CHANNEL = 0.9, 0.9
@@ -21,16 +19,14 @@ _OUTSIDE, _MISSING, _FOLDED, _STRETCH = 0.1, 0.06, 0.001, 2.2
 _SHIFT_VOX = 1.75
 
 
-def judge(
-    evidence: Evidence, stack: Volume, affine: np.ndarray, choice: Choice | None
-) -> tuple[Status, list[Flag]]:
+def judge(evidence: Evidence, stack: Volume, fit: Fit) -> tuple[Status, list[Flag]]:
     if evidence.agreement < _NO_BRAIN:
         message = (
             "No brain like the template was found. Check the channel, the voxel size and the "
             "template."
         )
         return "failed", [Flag(region=WHOLE, message=message, kind="no-brain")]
-    flags = list(_overall_flags(evidence, stack, affine, choice))
+    flags = list(_overall_flags(evidence, stack, fit))
     if evidence.agreement < _UNLIKE:
         return "failed", flags
     best = max(region.agreement for region in evidence.regions)
@@ -39,27 +35,25 @@ def judge(
     return "review" if flags else "ok", flags
 
 
-def _overall_flags(
-    evidence: Evidence, stack: Volume, affine: np.ndarray, choice: Choice | None
-) -> Iterator[Flag]:
+def _overall_flags(evidence: Evidence, stack: Volume, fit: Fit) -> Iterator[Flag]:
     if evidence.agreement < _DOUBTFUL:
         message = (
             "The stack resembles the template only weakly. It may be the wrong stain or stage, "
             "too dim, or fitted in the wrong pose."
         )
         yield Flag(region=WHOLE, message=message, kind="stain")
-    if choice is not None and choice.other_pose > _CLOSE_POSE:
+    if fit.other_pose > _CLOSE_POSE:
         message = "The pose is doubtful: the brain fits almost as well another way round."
         yield Flag(region=WHOLE, message=message, kind="pose")
-    if choice is not None and choice.other_channel and choice.other_channel[1] > _CLOSE_CHANNEL:
-        chosen, other = choice.best.channel, choice.other_channel[0]
+    if fit.other_channel and fit.other_channel[1] > _CLOSE_CHANNEL:
+        chosen, other = fit.channel, fit.other_channel[0]
         message = (
             f"Channel {chosen + 1} ({stack.channels[chosen]}) was taken as the reference stain, "
             f"but channel {other + 1} ({stack.channels[other]}) fits almost as well. "
             "Name the right one with `channel`."
         )
         yield Flag(region=WHOLE, message=message, kind="stain")
-    size = stack.grid.stretch(affine)
+    size = stack.grid.stretch(fit.transform.affine)
     if ((size < _USUAL_SIZE[0]) | (size > _USUAL_SIZE[1])).any():
         message = (
             "The brain is {:.2f}, {:.2f} and {:.2f} times the template's size in z, y and x. "

@@ -1,19 +1,22 @@
 """The paper's four scores, globally and around each landmark."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from napari_dlbr.backend.resample import resample, specimen_positions
 from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.backend.threads import in_parallel
 from napari_dlbr.core.grid import Grid
+from napari_dlbr.core.progress import Progress
 from napari_dlbr.core.report import LandmarkScore, Metrics
-from napari_dlbr.core.template import Landmarks, Template
+from napari_dlbr.core.template import Landmarks
+from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.stages.percentiles import percentile_range, rescale
+from napari_dlbr.fitting.percentiles import percentile_range, rescale
+from napari_dlbr.fitting.target import Target
 
 BINS = 64
 SCORED_VOXELS = 10_000_000
@@ -76,9 +79,9 @@ def local_nmi(moved: Tensor, fixed: Tensor, grid: Grid, landmarks: Landmarks) ->
     return float(np.mean(scores)) if scores else np.nan
 
 
-@lru_cache(maxsize=2)
-def scorer_for(template: Template, device: torch.device) -> Scorer:
-    """On the template's own grid; of a large one, every n-th voxel along its finest axes."""
+def template_scorer(target: Target) -> Scorer:
+    """Score on the template's own grid, or on every n-th voxel of a large one's finest axes."""
+    template, device = target.template, target.device
     volume, grid = template.volume, template.volume.grid
     steps = np.ones(3, int)
     while np.prod(np.divide(grid.shape, steps)) > SCORED_VOXELS:
@@ -88,15 +91,24 @@ def scorer_for(template: Template, device: torch.device) -> Scorer:
     return Scorer.of(Volume(data, thinned, ("template",), volume.name), template.landmarks, device)
 
 
+def score_fit(
+    target: Target, channel: Volume, transform: Transform, folded_share: float, progress: Progress
+) -> tuple[Metrics, list[LandmarkScore]]:
+    """Score the reference channel under a map.
+
+    It is sampled afresh, so that the scores do not depend on the output's grid or interpolation.
+    """
+    scorer, positions = target.cached(template_scorer), specimen_positions(transform, target.device)
+    moved = resample(channel, positions, scorer.volume.grid, progress=progress).data[0]
+    moved = rescale(moved, *percentile_range(channel, SCORED_VOXELS // 2))
+    return scorer.score(as_tensor(moved, target.device), folded_share)
+
+
 def _ellipsoid(
     grid: Grid, centre: np.ndarray, radii: tuple[float, ...], device: torch.device
 ) -> tuple[tuple[slice, ...], Tensor]:
-    middle, reach = grid.to_index(centre), np.divide(radii, grid.spacing)
-    low = np.clip(np.ceil(middle - reach), 0, grid.shape).astype(int)
-    high = np.clip(np.floor(middle + reach) + 1, low, grid.shape).astype(int)
-    box = tuple(map(slice, low, high))
-    z, y, x = (((i - m) / r) ** 2 for i, m, r in zip(np.ogrid[box], middle, reach, strict=True))
-    return box, torch.from_numpy(z + y + x <= 1).to(device)
+    box, distance = grid.ellipsoid(centre, radii)
+    return box, torch.from_numpy(distance <= 1).to(device)
 
 
 def _global_scores(fixed: Tensor, moved: Tensor) -> tuple[float, float]:

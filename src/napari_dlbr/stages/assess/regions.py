@@ -1,7 +1,6 @@
 """Measure a fit region by region. A region is the tissue nearest to a group of landmarks."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import torch
@@ -13,9 +12,10 @@ from napari_dlbr.backend.jacobian import cell_determinants, cells_of
 from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.core.report import RegionScore
 from napari_dlbr.core.template import Landmarks
-from napari_dlbr.stages.deform.matching import Scale, matcher_for, overall_agreement
-from napari_dlbr.stages.deform.refine import QUICK_SCHEDULE, refine
-from napari_dlbr.stages.target import Target
+from napari_dlbr.fitting.fit import Fit
+from napari_dlbr.fitting.matching import Matcher, Scale, overall_agreement
+from napari_dlbr.fitting.refine import QUICK_SCHEDULE, no_field, refine
+from napari_dlbr.fitting.target import Target
 
 _PATCH_NODES = 2.5
 _VISIBLE = 0.15
@@ -46,11 +46,11 @@ def region_numbers(landmarks: Landmarks, points: Tensor) -> tuple[list[str], Ten
     return names, numbers[torch.cat(nearest)]
 
 
-def gather_evidence(
-    target: Target, specimen: Image, affine: np.ndarray, field: Image, *, refined: bool
-) -> Evidence:
-    """A map that is not `refined` is compared with a quick refinement of itself as well."""
-    matcher = matcher_for(target, Scale(1))
+def gather_evidence(target: Target, fit: Fit) -> Evidence:
+    """Measure each region. A map that was not refined is also compared with its refinement."""
+    specimen, affine, stored = fit.reduced, fit.transform.affine, fit.transform.field
+    field = no_field(target) if stored is None else Image.of_field(stored, target.device)
+    matcher = target.cached(Matcher, Scale(1))
     match = matcher.match(target.moving(specimen, affine, 1), affine, field)
     nodes, tissue = matcher.nodes, matcher.tissue > 0.5
     imaged = match.imaged > 0
@@ -67,7 +67,7 @@ def gather_evidence(
 
     vectors = field.regridded(nodes).values
     shift, better = torch.zeros_like(matcher.tissue), field
-    if not refined:
+    if not fit.refined:
         start = Image(vectors, nodes)
         better = refine(target, specimen, affine, start, schedule=QUICK_SCHEDULE).regridded(nodes)
         shift = (better.values - vectors).square().sum(dim=0).sqrt()
@@ -84,7 +84,7 @@ def gather_evidence(
     stretch = on_nodes(mean).clamp(min=1e-3).log().abs().exp()
 
     scores = []
-    for name, region in _regions(target):
+    for name, region in target.cached(_regions):
         part = region & tissue
         if not part.any():
             continue
@@ -119,7 +119,6 @@ def folded_share(target: Target, field: Image, least: Tensor | None = None) -> f
     return float((in_tissue & (least <= 0)).sum() / in_tissue.sum().clamp(min=1))
 
 
-@lru_cache(maxsize=2)
 def _regions(target: Target) -> list[tuple[str, Tensor]]:
     nodes = target.grid(2)
     points = grid_points(nodes, target.device).view(-1, 3)

@@ -1,6 +1,6 @@
 """Refit a map so that it honours pairs of points that a user has placed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,16 +9,15 @@ from torch import Tensor
 from napari_dlbr.backend.filters import linear_weights
 from napari_dlbr.backend.image import Image, grid_points
 from napari_dlbr.backend.sampling import as_tensor
-from napari_dlbr.core.grid import apply_affine
+from napari_dlbr.core.grid import apply_affine, make_affine
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.stages.deform.elastic import Elastic
-from napari_dlbr.stages.deform.matching import overall_agreement
-from napari_dlbr.stages.deform.refine import SCHEDULE, no_field, refine
-from napari_dlbr.stages.prealign.pose import differ, polish_pose, pose_from_pairs
-from napari_dlbr.stages.target import Target
-
-Pairs = tuple[np.ndarray, np.ndarray]
-"""(n, 3) points in the template, and their partners in the specimen."""
+from napari_dlbr.core.transform import Pairs
+from napari_dlbr.fitting.affine import differ, polish_pose
+from napari_dlbr.fitting.elastic import Elastic
+from napari_dlbr.fitting.fit import Fit
+from napari_dlbr.fitting.matching import overall_agreement
+from napari_dlbr.fitting.refine import SCHEDULE, no_field, refine
+from napari_dlbr.fitting.target import Target
 
 _SPRING = 300.0
 _ANCHOR = 30.0
@@ -54,20 +53,14 @@ class _Springs:
         return identity * firmness, force / nodes.spacing[0]
 
 
-def repair_map(
-    target: Target,
-    specimen: Image,
-    affine: np.ndarray,
-    earlier: Image | None,
-    pairs: Pairs,
-    progress: Progress = silent,
-) -> tuple[np.ndarray, Image]:
-    """An affine and a field through the pairs.
+def repair_map(target: Target, fit: Fit, pairs: Pairs, progress: Progress = silent) -> Fit:
+    """Refit a map so that it passes through the pairs.
 
     Three pairs or more also imply a pose. Where it is not the present one, both are fitted and
     the better is kept: the pairs may all lie on one bent part.
     """
-    starts = [(affine, earlier)]
+    specimen, affine, earlier = fit.reduced, fit.transform.affine, fit.transform.field
+    starts = [(affine, None if earlier is None else Image.of_field(earlier, target.device))]
     if all(np.linalg.matrix_rank(side - side[0], tol=2 * target.spacing) > 1 for side in pairs):
         implied = pose_from_pairs(*pairs, mirror=np.linalg.det(affine) < 0)
         if differ(implied, affine):
@@ -75,7 +68,18 @@ def repair_map(
     fits = [
         (start, _refit(target, specimen, start, field, pairs, progress)) for start, field in starts
     ]
-    return max(fits, key=lambda fit: overall_agreement(target, specimen, *fit))
+    affine, field = max(fits, key=lambda each: overall_agreement(target, specimen, *each))
+    transform = replace(fit.transform, affine=affine, field=target.cover(field).to_field())
+    return replace(fit, transform=transform, refined=True)
+
+
+def pose_from_pairs(points: np.ndarray, partners: np.ndarray, *, mirror: bool) -> np.ndarray:
+    """The turn, uniform scale and shift that best take three or more points to their partners."""
+    source, goal = points - points.mean(axis=0), partners - partners.mean(axis=0)
+    left, _, right = np.linalg.svd(goal.T @ source)
+    left[:, -1] *= np.linalg.det(left @ right) * (-1 if mirror else 1)
+    linear = left @ right * np.linalg.norm(goal) / np.linalg.norm(source)
+    return make_affine(linear, partners.mean(axis=0) - linear @ points.mean(axis=0))
 
 
 def _refit(

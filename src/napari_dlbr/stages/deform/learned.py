@@ -10,16 +10,6 @@ from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.networks.base import Network
 from napari_dlbr.networks.pieces import PIECE_VOXELS
-from napari_dlbr.stages.target import Target
-
-NETWORK_LEVEL = 2
-"""The level of the template at which the default method runs its network."""
-
-
-def default_moving(target: Target, specimen: Image, affine: np.ndarray) -> Image:
-    """A reduced channel, as the default method's network takes it."""
-    moving = target.moving(specimen, affine, NETWORK_LEVEL)
-    return moving.pulled(target.grid(NETWORK_LEVEL), affine)
 
 
 def predict_field(

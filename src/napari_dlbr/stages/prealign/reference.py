@@ -9,12 +9,15 @@ from napari_dlbr.backend.image import Image
 from napari_dlbr.backend.threads import in_parallel
 from napari_dlbr.core.errors import UnusableStack
 from napari_dlbr.core.progress import Progress, part_of, silent
+from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.stages.deform.matching import overall_agreement
-from napari_dlbr.stages.deform.refine import QUICK_SCHEDULE, refine
-from napari_dlbr.stages.prealign.pose import Pose, polish_pose, search_poses
+from napari_dlbr.fitting.affine import Pose, polish_pose
+from napari_dlbr.fitting.fit import Fit
+from napari_dlbr.fitting.matching import overall_agreement
+from napari_dlbr.fitting.refine import QUICK_SCHEDULE, refine
+from napari_dlbr.fitting.target import Target
+from napari_dlbr.stages.prealign.pose import search_poses
 from napari_dlbr.stages.prealign.size import check_fitted_size, check_spread
-from napari_dlbr.stages.target import Target
 
 _CLEAR_LEAD = 0.12
 """A lead in the affine's correlation that needs no second look."""
@@ -30,15 +33,6 @@ class Placement:
     pose: Pose
 
 
-@dataclass(frozen=True, eq=False)
-class Choice:
-    """The best placement, and how nearly others fitted, as shares of its own agreement."""
-
-    best: Placement
-    other_pose: float = 0.0
-    other_channel: tuple[int, float] | None = None
-
-
 def choose_placement(
     stack: Volume,
     target: Target,
@@ -46,7 +40,7 @@ def choose_placement(
     mask: Volume | None,
     mirror: bool,
     progress: Progress = silent,
-) -> Choice:
+) -> Fit:
     """Search the given channel, or else every one, for the template."""
     channels = range(len(stack.data)) if channel is None else [channel]
     report = partial(progress, "pose")
@@ -68,10 +62,16 @@ def choose_placement(
         raise searched[-1]
     found = _contenders(in_parallel(polish, _contenders(found, 1.5)))
     check_spread(stack, target, found[0].image, found[0].pose)
-    choice = Choice(found[0]) if len(found) == 1 else _second_look(target, found, progress)
-    check_fitted_size(stack, choice.best.pose)
+    best, rivals = _rank_by_interior(target, found, progress) if found[1:] else (found[0], [])
+    check_fitted_size(stack, best.pose)
     report(1.0)
-    return choice
+    return Fit(
+        Transform(best.pose.affine, target.template.volume.grid, stack.grid),
+        best.channel,
+        best.image,
+        other_pose=max((share for index, share in rivals if index == best.channel), default=0.0),
+        other_channel=next((rival for rival in rivals if rival[0] != best.channel), None),
+    )
 
 
 def _contenders(placements: list[Placement], leeway: float = 1.0) -> list[Placement]:
@@ -79,8 +79,13 @@ def _contenders(placements: list[Placement], leeway: float = 1.0) -> list[Placem
     return [p for p in ranked if p.pose.score >= ranked[0].pose.score - leeway * _CLEAR_LEAD]
 
 
-def _second_look(target: Target, placements: list[Placement], progress: Progress) -> Choice:
-    """An affine mostly compares outlines. Deform each contender a little, and compare insides."""
+def _rank_by_interior(
+    target: Target, placements: list[Placement], progress: Progress
+) -> tuple[Placement, list[tuple[int, float]]]:
+    """Return the best placement, and each other one's channel and share of its agreement.
+
+    An affine mostly compares outlines, so each is deformed a little first.
+    """
 
     def agreement(each: Placement) -> float:
         field = refine(target, each.image, each.pose.affine, schedule=QUICK_SCHEDULE)
@@ -88,10 +93,5 @@ def _second_look(target: Target, placements: list[Placement], progress: Progress
 
     agreements = in_parallel(agreement, placements, partial(part_of(progress, "pose", 0.8, 1), ""))
     first, *rest = np.argsort(agreements, kind="stable")[::-1]
-    best = placements[first]
     rivals = [(placements[i].channel, agreements[i] / agreements[first]) for i in rest]
-    return Choice(
-        best,
-        max((share for index, share in rivals if index == best.channel), default=0.0),
-        next((rival for rival in rivals if rival[0] != best.channel), None),
-    )
+    return placements[first], rivals

@@ -7,8 +7,9 @@ import numpy as np
 from napari_dlbr.backend.image import Image
 from napari_dlbr.core.errors import NotAVolume, UnusableStack
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.stages.prealign.pose import Pose, relative_size
-from napari_dlbr.stages.target import Target
+from napari_dlbr.fitting.affine import Pose
+from napari_dlbr.fitting.target import Target
+from napari_dlbr.stages.prealign.pose import relative_size
 
 # Brains are squashed under the coverslip, and immersion media distort depth, so z has more room.
 _FIELD_OF_VIEW = ((0.08, 0.2, 0.2), (12, 12, 12))

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from napari_dlbr.core.errors import UsageError
-from napari_dlbr.core.methods import GRIDS, NETWORK_NAMES, format_shape
+from napari_dlbr.core.methods import GRIDS, METHODS, NETWORK_NAMES, format_shape
 from napari_dlbr.core.options.study import DataOptions, Recipe, Study
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.stages.deform.baselines import require_toolkit
-from napari_dlbr.study.benchmark.entrants import make_entrant
 from napari_dlbr.study.benchmark.footprint import measure_footprint
+from napari_dlbr.study.benchmark.methods import study_method
 from napari_dlbr.study.benchmark.rows import Row
 from napari_dlbr.study.benchmark.runner import run_study, study_cases
 from napari_dlbr.study.training.fine_tuning import completed
@@ -44,32 +43,33 @@ def ablate(
     study = study.model_copy(update=shared | {"cache": study.cache or out / "cache"})
     methods = dict.fromkeys([recipe.network, *(study.methods or ())])
     for method in methods:
-        require_toolkit(method)
+        if problem := METHODS[method].missing():
+            raise UsageError(problem)
     cases, template = study_cases(test, study), template_for(study, progress)
 
     options = DataOptions(**study.model_dump(include=set(DataOptions.model_fields)))
     shapes = dict.fromkeys(each.shape for each in recipes.values())
-    entrants = []
+    compared = []
     for method in methods:
         if method == "default" != recipe.network:
-            entrants.append(make_entrant(method, method, study, template))
+            compared.append(study_method(method, method, study, template))
         elif method in NETWORK_NAMES:
             for change, each in recipes.items():
                 folder = out / "runs" / re.sub(r"[^\w.]+", "-", f"{method} {change}")
                 wanted = Recipe.checked(each.model_dump() | {"network": method})
                 file = train(training, folder, wanted, options, progress=progress)
-                entrants.append(make_entrant(f"{method}: {change}", method, study, template, file))
+                compared.append(study_method(f"{method}: {change}", method, study, template, file))
         else:
             for shape in shapes:
                 name = f"{method}: {format_shape(shape)}"
                 there = study.model_copy(update={"grid": shape})
-                entrants.append(make_entrant(name, method, there, template))
+                compared.append(study_method(name, method, there, template))
     footprints = [
         measure_footprint(recipe, shape, study, out / "cases", progress)
         for shape in shapes
         if len(shapes) > 1
     ]
-    return run_study(cases, entrants, study, template, out, None, progress, footprints)
+    return run_study(cases, compared, study, template, out, None, progress, footprints)
 
 
 def variations(recipe: Recipe, vary: Sequence[str]) -> dict[str, Recipe]:

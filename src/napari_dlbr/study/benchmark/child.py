@@ -15,12 +15,13 @@ import numpy as np
 from napari_dlbr.backend.processes import peak_bytes
 from napari_dlbr.core.errors import DlbrError
 from napari_dlbr.core.grid import Grid
-from napari_dlbr.core.methods import NETWORK_NAMES
+from napari_dlbr.core.methods import METHODS, NETWORK_NAMES, load
 from napari_dlbr.core.options.settings import Settings
+from napari_dlbr.core.progress import silent
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.transforms import TRANSFORM_FILE, save_transform
-from napari_dlbr.stages.deform.baselines import load_toolkit, run_baseline
+from napari_dlbr.stages.deform.baselines import run_baseline
 
 JOB_FILE, COSTS_FILE, MOVING_FILE, FIXED_FILE = "job.json", "costs.json", "moving.npy", "fixed.npy"
 
@@ -45,21 +46,15 @@ def main(folder: Path) -> None:
 
 
 def _default(stack: Volume, settings: Settings, costs: dict[str, float]) -> Callable[[], Transform]:
-    from napari_dlbr.backend.devices import pick_device
-    from napari_dlbr.stages.target import prepare_target
-    from napari_dlbr.workflows.fit import fit
-    from napari_dlbr.workflows.inputs import template_for
-    from napari_dlbr.workflows.stopwatch import Stopwatch
+    from napari_dlbr.workflows.registrar import Registrar
 
-    target, watch = (
-        prepare_target(template_for(settings), pick_device(settings.device)),
-        Stopwatch(),
-    )
+    registrar = Registrar(None, settings)
+    registrar.target  # noqa: B018 - preparing the template is no part of a stack's time
 
     def work() -> Transform:
-        transform = fit(stack, target, settings, watch=watch).transform
-        costs["prealign_seconds"] = watch.seconds["prealign"]
-        return transform
+        began, start = perf_counter(), registrar.prealign(stack)
+        costs["prealign_seconds"] = perf_counter() - began
+        return registrar.deform(stack, start).transform
 
     return work
 
@@ -68,15 +63,14 @@ def _pairwise(moving: Volume, fixed: Volume, settings: Settings) -> Callable[[],
     """Imports and weights are loaded first, so that they are not timed."""
     method = settings.method
     if method not in NETWORK_NAMES:
-        if method != "identity":
-            load_toolkit(method)
+        load(METHODS[method].implementation)
         return partial(run_baseline, method, moving, fixed, settings.device)
     from napari_dlbr.backend.devices import pick_device
     from napari_dlbr.io.weights import load_weights, shipped_weights
-    from napari_dlbr.workflows.fit import fit_pair
+    from napari_dlbr.stages.deform.pairwise import fit_pair
 
     weights = load_weights(settings.weights or shipped_weights(method))
-    work = partial(fit_pair, method, moving, fixed, weights, pick_device(settings.device))
+    work = partial(fit_pair, method, moving, fixed, weights, pick_device(settings.device), silent)
     if settings.device != "cpu":
         work()  # a GPU's first pass loads its kernels
     return work

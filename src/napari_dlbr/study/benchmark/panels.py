@@ -10,7 +10,7 @@ from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.stages.assess.metrics import Scorer
-from napari_dlbr.study.benchmark.scoring import Known, moved_image
+from napari_dlbr.study.benchmark.scoring import GroundTruth, moved_image
 
 
 def projected(volume: Volume) -> np.ndarray:
@@ -21,7 +21,7 @@ def extent_of(volume: Volume) -> tuple[float, float, float, float]:
     return 0, volume.grid.extent[2], volume.grid.extent[1], 0
 
 
-def save_panel(known: Known, transform: Transform, scorer: Scorer, path: Path) -> None:
+def save_panel(known: GroundTruth, transform: Transform, scorer: Scorer, path: Path) -> None:
     figure = Figure((11, 3.6), layout="constrained")
     raw, before, field, after = axes = figure.subplots(1, 4)
     template, grid = projected(scorer.volume), scorer.volume.grid

@@ -1,34 +1,32 @@
 """A whole study, here or on a Dask cluster. It resumes, and tries failed cases again."""
 
 import logging
-import os
 import platform
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 import torch
 
-from napari_dlbr.backend.devices import pick_device
+from napari_dlbr.backend.threads import usable_cores
 from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.methods import format_shape
+from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.options.study import Study
 from napari_dlbr.core.progress import Progress, part_of, silent
 from napari_dlbr.core.template import Template
 from napari_dlbr.io.atomic import claimed, require_new
 from napari_dlbr.io.table_writing import has_header
-from napari_dlbr.stages.deform.baselines import toolkit_packages
-from napari_dlbr.stages.target import prepare_target
 from napari_dlbr.study.benchmark import report
-from napari_dlbr.study.benchmark.entrants import Entrant, choose_entrants
+from napari_dlbr.study.benchmark.methods import StudyMethod, choose_methods
 from napari_dlbr.study.benchmark.rows import Footprint, Row
 from napari_dlbr.study.benchmark.scoring import grid_scorer
 from napari_dlbr.study.benchmark.trials import featured, run_case
 from napari_dlbr.study.data.cases import Case, find_cases
 from napari_dlbr.workflows.cluster import WORKERS_DIED, on_cluster
-from napari_dlbr.workflows.inputs import absolute, template_for
+from napari_dlbr.workflows.inputs import absolute, template_for, versions
+from napari_dlbr.workflows.registrar import Registrar
 
 _FIRST_SEED = 2000
 
@@ -44,8 +42,8 @@ def benchmark(
     """Run every method on every stack, and write `cases.csv` and `report.html` into `out`."""
     study, out = absolute(study or Study()), Path(out).absolute()
     cases, template = study_cases(data, study), template_for(study, progress)
-    entrants = choose_entrants(study, template)
-    return run_study(cases, entrants, study, template, out, scheduler, progress)
+    compared = choose_methods(study, template)
+    return run_study(cases, compared, study, template, out, scheduler, progress)
 
 
 def study_cases(data: str | Path, study: Study) -> list[Case]:
@@ -57,7 +55,7 @@ def study_cases(data: str | Path, study: Study) -> list[Case]:
 
 def run_study(
     cases: list[Case],
-    entrants: list[Entrant],
+    compared: list[StudyMethod],
     study: Study,
     template: Template,
     out: Path,
@@ -65,22 +63,22 @@ def run_study(
     progress: Progress,
     footprints: Sequence[Footprint] = (),
 ) -> list[Row]:
+    registrar = Registrar(template, Settings.from_stack_options(study))
     with claimed(out):
         if not has_header(out / report.CASES_FILE, report.COLUMNS):
             for name in (report.CASES_FILE, report.REPORT_PAGE, report.DETAILS):
                 require_new(out / name)
             report.save_cases(out, [])
         found: dict[str, list[Row]] = {}
-        with closing(_run(cases, entrants, study, template, out, scheduler, progress)) as running:
+        with closing(_run(cases, compared, study, registrar, out, scheduler, progress)) as running:
             for rows in running:
                 found[rows[0].case] = rows
                 report.save_cases(out, [row for case in cases for row in found.get(case.name, [])])
         rows = [row for case in cases for row in found[case.name]]
         progress("report", 0.0)
-        target = prepare_target(template, pick_device(study.device))
-        facts = _facts(study, template, entrants, target.device)
-        scorer = grid_scorer(target, study.shape)
-        report.save_report(out, rows, scorer, featured(entrants).name, facts, footprints)
+        facts = _facts(study, template, compared, registrar.device)
+        scorer = registrar.target.cached(grid_scorer, study.shape)
+        report.save_report(out, rows, scorer, featured(compared).name, facts, footprints)
     for method in dict.fromkeys(row.method for row in rows if row.trained_on):
         logging.getLogger("napari_dlbr").warning(
             "Warning: %s was trained on some of these stacks, so its scores flatter it.", method
@@ -90,37 +88,38 @@ def run_study(
 
 def _run(
     cases: list[Case],
-    entrants: list[Entrant],
+    compared: list[StudyMethod],
     study: Study,
-    template: Template,
+    registrar: Registrar,
     out: Path,
     scheduler: str | None,
     progress: Progress,
 ) -> Generator[list[Row], None, None]:
-    work = partial(run_case, entrants=entrants, study=study, out=out)
+    work = partial(run_case, compared=compared, study=study, out=out)
     if scheduler is None:
         for done, case in enumerate(cases):
             span = part_of(progress, "benchmark", done / len(cases), (done + 1) / len(cases))
-            yield work(case, template=template, progress=span)
+            yield work(case, registrar=registrar, progress=span)
         return
-    for case, rows in on_cluster(scheduler, work, cases, study, template, progress):
+    for case, rows in on_cluster(
+        scheduler, work, cases, registrar.settings, registrar.template, progress
+    ):
         names = {"case": case.name, "stratum": case.stratum, "message": WORKERS_DIED}
         yield rows or [
-            Row.model_validate(names | {"method": e.name, "status": "failed"}) for e in entrants
+            Row.model_validate(names | {"method": e.name, "status": "failed"}) for e in compared
         ]
 
 
 def _facts(
-    study: Study, template: Template, entrants: list[Entrant], device: torch.device
+    study: Study, template: Template, compared: list[StudyMethod], device: torch.device
 ) -> dict[str, str]:
-    packages = ["napari-dlbr", "torch", "SimpleITK"]
-    packages += [name for each in entrants for name in toolkit_packages(each.settings.method)]
-    cores = f"{torch.get_num_threads()} of {os.cpu_count()} cores"
+    used = {k: v for each in compared for k, v in versions(each.settings.method).items()}
+    cores = f"{torch.get_num_threads()} of {usable_cores()} cores"
     gpu = f", {torch.cuda.get_device_name(device)}" if device.type == "cuda" else ""
     return {
         "Template": f"{template.name}, with {template.landmarks.kind} landmarks",
         "Scored on": format_shape(study.shape),
         "Pre-alignment": "the paper's affine" if study.prealign == "paper" else "our pose search",
         "Hardware": f"{platform.system()} {platform.machine()}, {cores}{gpu}",
-        "Versions": ", ".join(f"{name} {version(name)}" for name in dict.fromkeys(packages)),
+        "Versions": ", ".join(f"{name} {version}" for name, version in used.items()),
     }

@@ -1,26 +1,25 @@
 """Score a map: the paper's intensity scores, and beside them whatever is known to be true."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.resample import resample, specimen_positions
 from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
+from napari_dlbr.fitting.common_grid import paper_fixed
+from napari_dlbr.fitting.target import Target
 from napari_dlbr.stages.assess.metrics import Scorer
 from napari_dlbr.stages.assess.regions import folded_share
-from napari_dlbr.stages.prealign.paper import paper_fixed
-from napari_dlbr.stages.resample import resample, specimen_positions
-from napari_dlbr.stages.target import Target
 
 _RADII_VOX = (20, 40, 40)
 
 
 @dataclass(frozen=True, eq=False)
-class Known:
+class GroundTruth:
     """A case's normalised reference channel, its true map, and its and the template's labels."""
 
     channel: Volume
@@ -28,21 +27,22 @@ class Known:
     labels: tuple[Volume, Volume] | None
 
 
-@lru_cache(maxsize=1)
 def grid_scorer(target: Target, shape: tuple[int, ...]) -> Scorer:
     """As in the paper, the ellipsoids have their radii in voxels of the scored grid."""
-    fixed = paper_fixed(target.template, shape)
+    fixed = target.cached(paper_fixed, shape)
     radii = tuple(np.multiply(_RADII_VOX, fixed.grid.spacing))
     return Scorer.of(fixed, replace(target.template.landmarks, radii=radii), target.device)
 
 
-def moved_image(known: Known, transform: Transform, scorer: Scorer) -> Volume:
+def moved_image(known: GroundTruth, transform: Transform, scorer: Scorer) -> Volume:
     """Interpolated once, from the raw stack, whatever grid the method ran on."""
     positions = specimen_positions(transform, scorer.fixed.device)
     return resample(known.channel, positions, scorer.volume.grid)
 
 
-def score(known: Known, transform: Transform, target: Target, scorer: Scorer) -> dict[str, Any]:
+def score(
+    known: GroundTruth, transform: Transform, target: Target, scorer: Scorer
+) -> dict[str, Any]:
     device, field = target.device, transform.field
     folded = 0.0 if field is None else folded_share(target, Image.of_field(field, device))
     moved = as_tensor(moved_image(known, transform, scorer).data[0], device)

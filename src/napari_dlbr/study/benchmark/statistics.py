@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import bootstrap, wilcoxon
 
-from napari_dlbr.core.methods import NETWORK_NAMES, PAPER_BASELINES
+from napari_dlbr.core.methods import METHODS, NETWORK_NAMES
 from napari_dlbr.study.benchmark.rows import Row
 
 ALL = "all"
@@ -86,7 +86,9 @@ class Scores:
             learned = [m for m in ranked if base_name(m) in set(NETWORK_NAMES) - {"default"}]
             ours = [m for m in learned if base_name(m) == "dlbr"]
             others = [m for m in learned if m not in ours]
-            classical = [m for m in ranked if base_name(m) in PAPER_BASELINES]
+            classical = [
+                m for m in ranked if METHODS[base_name(m)].group == "The paper's baselines"
+            ]
             for firsts, seconds in ((ours, others), (learned[-1:], classical)):
                 if firsts and seconds and len(self.differences(firsts[0], seconds[0], group)):
                     pairs.append((group, firsts[0], seconds[0]))

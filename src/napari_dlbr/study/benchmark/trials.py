@@ -5,32 +5,30 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from napari_dlbr.backend.devices import pick_device
 from napari_dlbr.core.errors import DlbrError
 from napari_dlbr.core.methods import Prealignment, format_shape
 from napari_dlbr.core.options.study import Study
 from napari_dlbr.core.progress import Progress, part_of, silent
-from napari_dlbr.core.template import Template
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
+from napari_dlbr.fitting.common_grid import paper_fixed, paper_normalised
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.stacks import find_stacks, stack_name
 from napari_dlbr.io.stacks.companions import read_companion
-from napari_dlbr.stages.prealign.paper import paper_fixed, paper_normalised
-from napari_dlbr.stages.target import prepare_target
-from napari_dlbr.study.benchmark.entrants import Entrant
 from napari_dlbr.study.benchmark.isolation import run_isolated
+from napari_dlbr.study.benchmark.methods import StudyMethod
 from napari_dlbr.study.benchmark.panels import save_panel
 from napari_dlbr.study.benchmark.rows import FORMAT_VERSION, Row, StoredRow, digest
-from napari_dlbr.study.benchmark.scoring import Known, grid_scorer, score
+from napari_dlbr.study.benchmark.scoring import GroundTruth, grid_scorer, score
 from napari_dlbr.study.data.cache import Prealigned, cache_key, prealigned
 from napari_dlbr.study.data.cases import Case
 from napari_dlbr.workflows.inputs import hash_stack, template_identity
+from napari_dlbr.workflows.registrar import Registrar
 
 
-def featured(entrants: list[Entrant]) -> Entrant:
+def featured(compared: list[StudyMethod]) -> StudyMethod:
     """The method whose cases are pictured."""
-    return min(entrants, key=lambda e: (e.settings.method != "dlbr", e.name != "default"))
+    return min(compared, key=lambda e: (e.settings.method != "dlbr", e.name != "default"))
 
 
 def panel_file(out: Path, case: str) -> Path:
@@ -39,18 +37,18 @@ def panel_file(out: Path, case: str) -> Path:
 
 def run_case(
     case: Case,
-    entrants: list[Entrant],
+    compared: list[StudyMethod],
     study: Study,
-    template: Template,
+    registrar: Registrar,
     out: Path,
     progress: Progress = silent,
 ) -> list[Row]:
-    trial, rows = _Trial(case, entrants, study, template, out, progress), []
-    for done, entrant in enumerate(entrants):
-        trial.progress = part_of(progress, "", done / len(entrants), done / len(entrants))
-        names = {"case": case.name, "stratum": case.stratum, "method": entrant.name}
+    trial, rows = _Trial(case, compared, study, registrar, out, progress), []
+    for done, method in enumerate(compared):
+        trial.progress = part_of(progress, "", done / len(compared), done / len(compared))
+        names = {"case": case.name, "stratum": case.stratum, "method": method.name}
         try:
-            rows.append(trial.row(entrant, names))
+            rows.append(trial.row(method, names))
         except DlbrError as error:
             rows.append(Row.model_validate(names | {"status": "failed", "message": str(error)}))
     return rows
@@ -61,36 +59,36 @@ class _Trial:
     """The stack is read and pre-aligned only when some row needs it."""
 
     case: Case
-    entrants: list[Entrant]
+    compared: list[StudyMethod]
     study: Study
-    template: Template
+    registrar: Registrar
     out: Path
     progress: Progress
 
     def __post_init__(self) -> None:
-        self.target = prepare_target(self.template, pick_device(self.study.device))
+        self.target, self.template = self.registrar.target, self.registrar.template
 
-    def row(self, entrant: Entrant, names: dict[str, str]) -> Row:
-        file = self.out / "cases" / f"{digest([self.case.name, entrant.name])}.json"
+    def row(self, method: StudyMethod, names: dict[str, str]) -> Row:
+        file = self.out / "cases" / f"{digest([self.case.name, method.name])}.json"
         fingerprint = digest(
-            [FORMAT_VERSION, self._inputs, entrant.settings.method, entrant.weights_sha256]
+            [FORMAT_VERSION, self._inputs, method.settings.method, method.weights_sha256]
         )
         with suppress(OSError, ValueError):
             stored = StoredRow.model_validate_json(file.read_bytes())
             if stored.fingerprint == fingerprint:
                 return stored.row.model_copy(update=names)
-        transform, costs = self._fit(entrant)
-        scorer = grid_scorer(self.target, self.study.shape)
+        transform, costs = self._fit(method)
+        scorer = self.target.cached(grid_scorer, self.study.shape)
         raw = transform.specimen_grid
         size = [round(step, 3) for step in raw.spacing]
         facts = {
-            "grid": format_shape(entrant.shape or ()),
+            "grid": format_shape(method.shape or ()),
             "stack": f"{format_shape(raw.shape)} of {format_shape(size)} µm",
-            "trained_on": self.case.checksum in entrant.stacks_seen,
+            "trained_on": self.case.checksum in method.stacks_seen,
         }
         scores = score(self._known, transform, self.target, scorer)
         row = Row.model_validate(names | facts | costs | scores)
-        if entrant is featured(self.entrants):
+        if method is featured(self.compared):
             save_panel(self._known, transform, scorer, panel_file(self.out, self.case.name))
         with staged(file, replace=True) as partial:
             partial.write_text(
@@ -98,23 +96,22 @@ class _Trial:
             )
         return row
 
-    def _fit(self, entrant: Entrant) -> tuple[Transform, dict[str, float]]:
-        settings, limit = entrant.settings, self.study.time_limit
-        if entrant.shape is None:
+    def _fit(self, method: StudyMethod) -> tuple[Transform, dict[str, float]]:
+        settings, limit = method.settings, self.study.time_limit
+        if method.shape is None:
             return run_isolated(settings, self._channel, None, limit, self.progress)
         if isinstance(entry := self._shared_start, DlbrError):
             raise entry
-        fixed, start = paper_fixed(self.template, entrant.shape), entry.transform()
-        moving = replace(entry.image(entrant.shape, fixed.grid), name=self.case.name)
+        fixed, start = self.target.cached(paper_fixed, method.shape), entry.transform()
+        moving = replace(entry.image(method.shape, fixed.grid), name=self.case.name)
         rest, costs = run_isolated(settings, moving, fixed, limit, self.progress)
-        whole = replace(start, affine=start.affine @ rest.affine, field=rest.field)
-        return whole, costs | {"prealign_seconds": entry.seconds}
+        return start.corrected_by(rest), costs | {"prealign_seconds": entry.seconds}
 
     @cached_property
     def _inputs(self) -> list[object]:
         study, files = self.study, (self.case.labels, self._template_labels)
         return [
-            cache_key(self.case, self.target, study, study.prealign),
+            cache_key(self.case, self.registrar, study.prealign),
             template_identity(self.template),
             study.shape,
             self.target.device.type,
@@ -125,33 +122,33 @@ class _Trial:
     def _shared_start(self) -> Prealigned | DlbrError:
         """A failure is kept too, so that it is not repeated for every method."""
         try:
-            return self._prealigned(self.study.prealign, {e.shape for e in self.entrants} - {None})
+            return self._prealigned(self.study.prealign, {e.shape for e in self.compared} - {None})
         except DlbrError as error:
             return error
 
     @cached_property
     def _entry(self) -> Prealigned:
         """For the channel and the truth. The default must not fail with the others' start."""
-        shared = self._shared_start if any(e.shape for e in self.entrants) else None
+        shared = self._shared_start if any(e.shape for e in self.compared) else None
         return shared if isinstance(shared, Prealigned) else self._prealigned("pose", set())
 
     def _prealigned(self, how: Prealignment, shapes: set[tuple[int, ...] | None]) -> Prealigned:
-        study, folder = self.study, self.study.cache or self.out / "cache"
-        return prealigned(self.case, self.target, study, how, [*shapes], folder, self.progress)
+        folder = self.study.cache or self.out / "cache"
+        return prealigned(self.case, self.registrar, how, [*shapes], folder, self.progress)
 
     @cached_property
     def _channel(self) -> Volume:
         return self.case.read(self.template, self.study)[0].select(self._entry.channel)
 
     @cached_property
-    def _known(self) -> Known:
+    def _known(self) -> GroundTruth:
         labels, channel = None, self._channel
         if self.case.labels and self._template_labels:
             labels = (
                 read_companion(self.case.labels, channel.grid),
                 read_companion(self._template_labels, self.template.volume.grid),
             )
-        return Known(paper_normalised(channel), self._entry.truth(), labels)
+        return GroundTruth(paper_normalised(channel), self._entry.truth(), labels)
 
     @cached_property
     def _template_labels(self) -> Path | None:

@@ -14,24 +14,23 @@ import numpy as np
 from napari_dlbr.core.errors import DlbrError
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.methods import Prealignment
-from napari_dlbr.core.options.study import DataOptions
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
+from napari_dlbr.fitting.affine import differ
+from napari_dlbr.fitting.common_grid import paper_moving
+from napari_dlbr.fitting.fit import Fit
+from napari_dlbr.fitting.matching import overall_agreement
+from napari_dlbr.fitting.refine import no_field
+from napari_dlbr.fitting.target import Target
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.transforms import load_transform, save_transform
-from napari_dlbr.io.weights import load_weights, shipped_weights
-from napari_dlbr.stages.deform.learned import default_moving
-from napari_dlbr.stages.deform.matching import overall_agreement
-from napari_dlbr.stages.deform.refine import no_field
-from napari_dlbr.stages.prealign.paper import paper_moving
-from napari_dlbr.stages.prealign.pose import differ, search_poses
-from napari_dlbr.stages.target import Target
+from napari_dlbr.stages.deform.default import default_moving
+from napari_dlbr.stages.prealign.pose import search_poses
 from napari_dlbr.study.data.cases import Case
 from napari_dlbr.study.synthetic.collection import truth_file
-from napari_dlbr.workflows.fit import default_field
 from napari_dlbr.workflows.inputs import hash_stack
-from napari_dlbr.workflows.prealign import Start, prealign
+from napari_dlbr.workflows.registrar import Registrar
 
 FORMAT_VERSION = 1
 """A part of every key, so that entries of another format are passed over and made anew."""
@@ -68,26 +67,26 @@ class Prealigned:
 
 def prealigned(
     case: Case,
-    target: Target,
-    options: DataOptions,
+    registrar: Registrar,
     how: Prealignment,
     shapes: list[tuple[int, ...] | None],
     folder: Path,
     progress: Progress = silent,
 ) -> Prealigned:
     """Make whatever the cache lacks. A shape of None stands for the default method's grid."""
-    folder = folder / cache_key(case, target, options, how)
+    target, options = registrar.target, registrar.settings
+    folder = folder / cache_key(case, registrar, how)
     read = cache(lambda: case.read(target.template, options))
     grid = target.template.volume.grid
     if not folder.exists():
         (stack, truth), started = read(), perf_counter()
-        start = prealign(stack, target, options, how, None, progress)
+        start = registrar.prealign(stack, progress, how)
         facts = {"channel": start.channel, "seconds": perf_counter() - started}
         facts["aligned"] = _is_aligned(start, target, how)
         with _unless_made_meanwhile(folder), staged(folder) as partial:
             partial.mkdir()
             (partial / _FACTS).write_text(json.dumps(facts))
-            save_transform(Transform(start.affine, grid, stack.grid), partial / _AFFINE)
+            save_transform(start.transform, partial / _AFFINE)
             # A map to another template is no truth about this one.
             if truth and np.allclose(truth.template_grid.corners(), grid.corners(), atol=1):
                 save_transform(replace(truth, template_grid=grid), partial / _TRUTH)
@@ -115,37 +114,38 @@ def _unless_made_meanwhile(folder: Path) -> Iterator[None]:
             raise
 
 
-def _is_aligned(start: Start, target: Target, how: Prealignment) -> bool:
+def _is_aligned(start: Fit, target: Target, how: Prealignment) -> bool:
     """The paper's affine fails without a word on a turned brain, which the pose search shows."""
+    affine = start.transform.affine
     if how == "paper":
-        mirror = bool(np.linalg.det(start.affine) < 0)
-        if differ(start.affine, search_poses(target, start.reduced, mirror=mirror)[0].affine):
+        mirror = bool(np.linalg.det(affine) < 0)
+        if differ(affine, search_poses(target, start.reduced, mirror=mirror)[0].affine):
             return False
-    return overall_agreement(target, start.reduced, start.affine, no_field(target)) > _ALIGNED
+    return overall_agreement(target, start.reduced, affine, no_field(target)) > _ALIGNED
 
 
-def label_by_model(entry: Prealigned, case: Case, target: Target, options: DataOptions) -> None:
+def label_by_model(entry: Prealigned, case: Case, registrar: Registrar) -> None:
     """Keep the default method's map beside an entry that has no true one."""
     if (entry.folder / _TRUTH).exists() or (entry.folder / _MODEL_LABELLED).exists():
         return
-    reduced = target.reduce(case.read(target.template, options)[0].select(entry.channel))
-    transform, weights = entry.transform(), load_weights(shipped_weights("default"))
-    field = default_field(
-        Start(entry.channel, reduced, transform.affine), target, weights, True, silent
-    )
+    stack = case.read(registrar.template, registrar.settings)[0]
+    reduced = registrar.target.reduce(stack.select(entry.channel))
+    fit = registrar.deform(stack, Fit(entry.transform(), entry.channel, reduced))
     with staged(entry.folder / _MODEL_LABELLED, replace=True) as partial:
-        save_transform(replace(transform, field=field), partial)
+        save_transform(fit.transform, partial)
 
 
-def cache_key(case: Case, target: Target, options: DataOptions, how: Prealignment) -> str:
+def cache_key(case: Case, registrar: Registrar, how: Prealignment) -> str:
     known = case.part and truth_file(case.part.path)
     parts = [
         FORMAT_VERSION,
         case.checksum,
         case.part and case.part.key[1:],
         hash_stack(known) if known and known.exists() else None,
-        target.template.checksum,
-        options.model_dump(mode="json", include={"channel", "voxel_size", "reversed_slices"}),
+        registrar.template.checksum,
+        registrar.settings.model_dump(
+            mode="json", include={"channel", "voxel_size", "reversed_slices"}
+        ),
         how,
     ]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]

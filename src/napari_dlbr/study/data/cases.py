@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_dlbr.core.errors import UsageError
+from napari_dlbr.core.options.settings import StackOptions
 from napari_dlbr.core.options.study import DataOptions
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.transform import Transform
@@ -45,7 +46,7 @@ class Case:
             return f"{SYNTHETIC}-{self.stratum}-{self.seed}" + "-upright" * self.upright
         return hash_stack(self.part.path)
 
-    def read(self, template: Template, options: DataOptions) -> tuple[Volume, Transform | None]:
+    def read(self, template: Template, options: StackOptions) -> tuple[Volume, Transform | None]:
         """The stack, and its true map if that is known."""
         if self.part is None:
             made = make_specimen(template, self.stratum, self.seed, upright=self.upright)

@@ -9,6 +9,7 @@ import numpy as np
 from napari_dlbr.backend.devices import CPU
 from napari_dlbr.backend.filters import blur
 from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.resample import resample
 from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.core.grid import Grid, make_affine
 from napari_dlbr.core.options.study import Damage
@@ -16,8 +17,7 @@ from napari_dlbr.core.shapes import paint_ellipsoid
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.stages.resample import resample
-from napari_dlbr.stages.target import prepare_target
+from napari_dlbr.fitting.target import prepare_target
 from napari_dlbr.study.synthetic import stains
 from napari_dlbr.study.synthetic.tiers import REFERENCE_VOXEL, TIERS, Tier
 from napari_dlbr.study.synthetic.warps import (

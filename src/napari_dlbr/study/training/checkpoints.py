@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from napari_dlbr.core.errors import UnreadableFile, UsageError
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.versions import check_version
-from napari_dlbr.study.training.optimisers import Stepper
+from napari_dlbr.study.training.optimisers import Optimiser
 
 FORMAT_VERSION = 1
 
@@ -20,11 +20,11 @@ History = list[dict[str, float]]
 
 
 def save_checkpoint(
-    path: Path, network: nn.Module, stepper: Stepper, run: dict[str, Any], history: History
+    path: Path, network: nn.Module, optimiser: Optimiser, run: dict[str, Any], history: History
 ) -> None:
     tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
-    for number, optimiser in enumerate(stepper.optimisers):
-        for index, state in optimiser.state_dict()["state"].items():
+    for number, each in enumerate(optimiser.optimisers):
+        for index, state in each.state_dict()["state"].items():
             tensors |= {f"{number}/{index}/{name}": value for name, value in state.items()}
     header = {"format_version": FORMAT_VERSION, "run": run, "history": history}
     content = {name: value.cpu().contiguous() for name, value in tensors.items()}
@@ -33,7 +33,7 @@ def save_checkpoint(
 
 
 def restore_checkpoint(
-    path: Path, network: nn.Module, stepper: Stepper, run: dict[str, Any]
+    path: Path, network: nn.Module, optimiser: Optimiser, run: dict[str, Any]
 ) -> History:
     """Load the state of the same run, and return its history."""
     try:
@@ -61,7 +61,7 @@ def restore_checkpoint(
         else:
             states[int(owner)][int(rest[0])][rest[1]] = value
     network.load_state_dict(parameters)
-    for number, optimiser in enumerate(stepper.optimisers):
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": dict(states[number])})
+    for number, each in enumerate(optimiser.optimisers):
+        each.load_state_dict(each.state_dict() | {"state": dict(states[number])})
     history: History = header["history"]
     return history

@@ -8,26 +8,26 @@ import numpy as np
 
 from napari_dlbr.backend.image import Image
 from napari_dlbr.core.errors import MissingVoxelSize, NotAVolume, UnreadableFile, UnusableStack
-from napari_dlbr.core.options.study import DataOptions, Recipe
+from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.core.progress import Progress, part_of
-from napari_dlbr.stages.target import Target
 from napari_dlbr.study.data.cache import Prealigned, label_by_model, prealigned
 from napari_dlbr.study.data.cases import Case
 from napari_dlbr.study.training.examples import Example, fixed_image
+from napari_dlbr.workflows.registrar import Registrar
 
 
 class CachedDataset:
     """`usable` and `left_out`, with the reasons, fill as cases are prepared."""
 
-    def __init__(self, target: Target, recipe: Recipe, options: DataOptions, folder: Path) -> None:
-        self._target, self._recipe, self._options, self._folder = target, recipe, options, folder
+    def __init__(self, registrar: Registrar, recipe: Recipe, folder: Path) -> None:
+        self._registrar, self._recipe, self._folder = registrar, recipe, folder
         self._shape = None if recipe.network == "default" else recipe.shape
-        self._fixed = fixed_image(target, recipe)
+        self._fixed = fixed_image(registrar.target, recipe)
         self.usable: dict[Case, Prealigned] = {}
         self.left_out: dict[Case, str] = {}
 
     def prepare(self, cases: list[Case], progress: Progress) -> None:
-        how = self._target, self._options, self._recipe.prealign
+        how = self._registrar, self._recipe.prealign
         for done, case in enumerate(cases):
             report = part_of(progress, "prealign", done / len(cases), done / len(cases))
             report("", 0.0)
@@ -39,7 +39,7 @@ class CachedDataset:
                         "that it lies upright if the affine is the paper's."
                     )
                 if self._recipe.self_taught:
-                    label_by_model(entry, case, self._target, self._options)
+                    label_by_model(entry, case, self._registrar)
                 self.usable[case] = entry
             except (UnreadableFile, NotAVolume, MissingVoxelSize, UnusableStack) as error:
                 self.left_out[case] = str(error)
@@ -52,7 +52,7 @@ class CachedDataset:
         moving = Image.of_volume(entry.image(self._shape, fixed.grid), fixed.device)
         if truth := entry.truth() or (entry.model_labelled() if self._recipe.self_taught else None):
             truth = replace(truth, affine=np.linalg.inv(entry.transform().affine) @ truth.affine)
-        return Example(moving, np.eye(4), fixed, self._target, truth)
+        return Example(moving, np.eye(4), fixed, self._registrar.target, truth)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import torch
 from napari_dlbr.backend.devices import pick_device
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.options.study import Recipe
-from napari_dlbr.networks.registry import NETWORKS, build_network
+from napari_dlbr.networks.registry import build_network, network_class
 from napari_dlbr.study.training import plan
 from napari_dlbr.study.training.examples import View
 from napari_dlbr.study.training.fine_tuning import completed
@@ -30,7 +30,7 @@ def plan_training(recipe: Recipe, device: str = "auto") -> plan.Plan:
     start = perf_counter()
     step()
     seconds = (perf_counter() - start) * prod(shape) / prod(probe) * recipe.steps
-    if plan.piece_voxels(prod(shape), where, NETWORKS[recipe.network]):
+    if plan.piece_voxels(prod(shape), where, network_class(recipe.network)):
         seconds *= _COST_OF_PIECES
     return plan.Plan(plan.gigabytes_for(recipe, where), free, seconds)
 

@@ -12,9 +12,9 @@ from napari_dlbr.backend.sampling import as_tensor, map_points
 from napari_dlbr.core.grid import Grid, make_affine
 from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.core.transform import Transform
-from napari_dlbr.stages.deform.learned import NETWORK_LEVEL
-from napari_dlbr.stages.prealign.paper import paper_fixed
-from napari_dlbr.stages.target import Target
+from napari_dlbr.fitting.common_grid import paper_fixed
+from napari_dlbr.fitting.target import Target
+from napari_dlbr.stages.deform.default import NETWORK_LEVEL
 
 _SHIFT = 0.006
 """The spread of an augmenting shift, as a share of the template's length."""
@@ -46,7 +46,7 @@ def fixed_image(target: Target, recipe: Recipe) -> Image:
     """The template as the recipe's network sees it."""
     if recipe.network == "default":
         return target.fixed(NETWORK_LEVEL)
-    return Image.of_volume(paper_fixed(target.template, recipe.shape), target.device)
+    return Image.of_volume(target.cached(paper_fixed, recipe.shape), target.device)
 
 
 def random_view(

@@ -1,7 +1,7 @@
 """Starting from weights that exist."""
 
 from napari_dlbr.core.errors import UsageError
-from napari_dlbr.core.methods import SHIPPED
+from napari_dlbr.core.methods import METHODS
 from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.io.weights import load_weights, shipped_weights
 from napari_dlbr.networks.weights import Weights
@@ -11,7 +11,7 @@ def starting_weights(recipe: Recipe) -> Weights | None:
     if recipe.start_from is None:
         return None
     shipped = recipe.start_from == "shipped"
-    if shipped and recipe.network not in SHIPPED:
+    if shipped and not METHODS[recipe.network].weights_ship:
         raise UsageError(f"No weights ship for {recipe.network}. Leave out `start_from`.")
     weights = load_weights(shipped_weights(recipe.network) if shipped else recipe.start_from)
     if weights.recipe.network != recipe.network:

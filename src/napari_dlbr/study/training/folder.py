@@ -5,11 +5,11 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from napari_dlbr.core.errors import UsageError
+from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.options.study import DataOptions, Recipe
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.io.atomic import claimed, require_new
 from napari_dlbr.io.table_writing import has_header, write_table
-from napari_dlbr.stages.target import prepare_target
 from napari_dlbr.study.data.cases import Case, find_cases, split
 from napari_dlbr.study.training.dataset import CachedDataset
 from napari_dlbr.study.training.fine_tuning import completed, starting_weights
@@ -17,6 +17,7 @@ from napari_dlbr.study.training.loop import CHECKPOINT_FILE, MODEL_FILE, train_n
 from napari_dlbr.study.training.plan import check_memory
 from napari_dlbr.study.training.process_group import join_process_group
 from napari_dlbr.workflows.inputs import template_for
+from napari_dlbr.workflows.registrar import Registrar
 
 STACKS_FILE = "stacks.csv"
 FIRST_SEED = 100_000
@@ -41,27 +42,28 @@ def train(
     _require_two(len(cases), data)
     with join_process_group(options.device) as group:
         check_memory(recipe, group.device, group.sharing_memory)
-        target = prepare_target(template_for(options, progress), group.device)
-        with claimed(out) if group.leads else nullcontext():
+        settings = Settings.from_stack_options(options, device=str(group.device))
+        registrar = Registrar(template_for(options, progress), settings)
+        with claimed(out) if group.is_main else nullcontext():
             if not (out / CHECKPOINT_FILE).exists():
                 require_new(out / MODEL_FILE)
-            dataset = CachedDataset(target, recipe, options, options.cache or out / "cache")
+            dataset = CachedDataset(registrar, recipe, options.cache or out / "cache")
             if group.size > 1:
                 dataset.prepare(cases[group.rank :: group.size], progress)
                 group.wait()
             dataset.prepare(cases, progress)
-            for reason in dataset.left_out.values() if group.leads else ():
+            for reason in dataset.left_out.values() if group.is_main else ():
                 logging.getLogger("napari_dlbr").warning("Left out: %s", reason)
             kept = [case for case in cases if case in dataset.usable]
             _require_two(len(kept), data)
             positions = split([case.stratum for case in kept], recipe.seed)
             training, validation = ([kept[i] for i in part] for part in positions)
             # A run resumes only on the same stacks, so its list stays as it is.
-            if group.leads and not (out / CHECKPOINT_FILE).exists():
+            if group.is_main and not (out / CHECKPOINT_FILE).exists():
                 _list_stacks(out / STACKS_FILE, training, validation, dataset.left_out)
             record = {
-                "template": target.template.name,
-                "template_sha256": target.template.checksum,
+                "template": registrar.template.name,
+                "template_sha256": registrar.template.checksum,
                 "stack_options": options.model_dump(
                     mode="json", include={"channel", "voxel_size", "reversed_slices"}
                 ),

@@ -23,7 +23,7 @@ from napari_dlbr.study.training.curves import CURVES_FILE, Curves
 from napari_dlbr.study.training.examples import Example, View, random_view
 from napari_dlbr.study.training.fine_tuning import starting_weights
 from napari_dlbr.study.training.objective import Objective
-from napari_dlbr.study.training.optimisers import Stepper
+from napari_dlbr.study.training.optimisers import Optimiser
 from napari_dlbr.study.training.process_group import ProcessGroup
 
 MODEL_FILE, CHECKPOINT_FILE = "model.safetensors", "checkpoint.safetensors"
@@ -48,7 +48,7 @@ def train_network(
     """
     group = group or ProcessGroup(training[0].fixed.device)
     run = _Run(recipe, folder, data, validation, group)
-    objective, stepper = group.wrap(run.objective), run.stepper
+    objective, optimiser = group.wrap(run.objective), run.optimiser
     with ExitStack() as stack:
         stack.enter_context(closing(run))
         stack.enter_context(torch.random.fork_rng([group.device] * (group.device.type == "cuda")))
@@ -64,10 +64,10 @@ def train_network(
             del view
             loss.backward()
             mean = group.mean(loss)
-            if not (isfinite(mean) and stepper.step(step)):
+            if not (isfinite(mean) and optimiser.step(step)):
                 raise run.diverged()
             if step < recipe.sketch_steps:
-                run.network.adopt_sketch()  # so that every checkpoint is a whole, usable network
+                run.network.initialise_fine_layers()  # so that every checkpoint is usable
             run.record(mean)
     progress("train", 1.0)
     return folder / MODEL_FILE
@@ -109,15 +109,15 @@ class _Run:
         self.network, start = build_network(recipe).to(group.device), starting_weights(recipe)
         self._data = data | {"started_from": start and start.checksum, "processes": group.size}
         self._identity = recipe.model_dump(mode="json", exclude=_MAY_CHANGE) | self._data
-        self.objective, self.stepper = (
+        self.objective, self.optimiser = (
             Objective(self.network, recipe),
-            Stepper(self.network, recipe),
+            Optimiser(self.network, recipe),
         )
         self._history: History = []
         resumed = (folder / CHECKPOINT_FILE).exists()
         if resumed:
             self._history = restore_checkpoint(
-                folder / CHECKPOINT_FILE, self.network, self.stepper, self._identity
+                folder / CHECKPOINT_FILE, self.network, self.optimiser, self._identity
             )
         else:
             for name in (MODEL_FILE, CURVES_FILE):
@@ -125,9 +125,9 @@ class _Run:
             if start is not None:
                 self.network.load_state_dict(start.network.state_dict())
         group.wait()
-        self._curves = Curves(folder, self.step + 1) if group.leads else None
+        self._curves = Curves(folder, self.step + 1) if group.is_main else None
         self._saved = self._drawn = monotonic()
-        if group.leads and not resumed:
+        if group.is_main and not resumed:
             self._save()
         # Fine-tuning must beat its start, or that is kept.
         if start is not None and not self._history:
@@ -162,8 +162,10 @@ class _Run:
             row |= self.objective.validate(self._validation)
             if not isfinite(row["validation_loss"]):
                 raise self.diverged()
-            earlier = (_merit(each) for each in self._history if "validation_loss" in each)
-            if all(_merit(row) > merit for merit in earlier):
+            earlier = (
+                _validation_score(each) for each in self._history if "validation_loss" in each
+            )
+            if all(_validation_score(row) > merit for merit in earlier):
                 weights = Weights(self.network, self._recipe, self._data | {"scores": row})
                 save_weights(weights, self._folder / MODEL_FILE)
         self._history.append(row)
@@ -177,11 +179,11 @@ class _Run:
 
     def _save(self) -> None:
         path = self._folder / CHECKPOINT_FILE
-        save_checkpoint(path, self.network, self.stepper, self._identity, self._history)
+        save_checkpoint(path, self.network, self.optimiser, self._identity, self._history)
         self._saved = monotonic()
 
 
-def _merit(row: dict[str, float]) -> float:
+def _validation_score(row: dict[str, float]) -> float:
     """The true error decides where it is known, and otherwise local NMI."""
     if "validation_error_um" in row:
         return -row["validation_error_um"]

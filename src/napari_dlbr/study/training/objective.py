@@ -20,7 +20,7 @@ from napari_dlbr.study.training.examples import Example, View, random_view
 from napari_dlbr.study.training.plan import piece_voxels
 
 _LEAST_VALIDATION_CROPS = 16
-_DRAFT_WEIGHT = 0.2
+_COARSE_WEIGHT = 0.2
 _SIMILARITIES = {"mse": losses.squared_error, "lncc": losses.local_correlation}
 
 
@@ -34,10 +34,12 @@ class Objective(nn.Module):
     def forward(self, view: View, step: int) -> Tensor:
         with quick_precision(view.pair.device, self.recipe.precision):
             if step < self.recipe.sketch_steps:
-                prediction = self.network.sketch(view.pair)
+                prediction = self.network.coarse_forward(view.pair)
             else:
                 share_done = step / self.recipe.steps
-                prediction = self.network.practise(view.pair, share_done, self._pieces(view))
+                prediction = self.network.training_forward(
+                    view.pair, share_done, self._pieces(view)
+                )
         return self._loss(prediction, view)
 
     @torch.no_grad()
@@ -77,8 +79,8 @@ class Objective(nn.Module):
             similarity = partial(_SIMILARITIES[recipe.similarity], windows=prediction.windows)
             loss = loss + self._compared(pair, prediction, similarity, view).mean()
         if view.truth is not None and recipe.supervision:
-            drafts = sum(_error(draft, view) for draft in prediction.drafts)
-            error = _error(prediction.field, view) + _DRAFT_WEIGHT * drafts
+            coarse_fields = sum(_error(coarse, view) for coarse in prediction.coarse_fields)
+            error = _error(prediction.field, view) + _COARSE_WEIGHT * coarse_fields
             loss = loss + recipe.supervision * error / (2 * np.prod(view.grid.spacing) ** (1 / 3))
         return loss
 

@@ -8,7 +8,7 @@ from napari_dlbr.core.options.study import Recipe
 _WARM_UP_STEPS = 30
 
 
-class Stepper:
+class Optimiser:
     """Adam for every parameter, or Muon for the hidden kernels and Adam for the rest.
 
     Muon orthogonalises each update, which matters when a CPU affords only a few thousand steps.

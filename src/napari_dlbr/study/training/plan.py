@@ -7,26 +7,12 @@ import psutil
 import torch
 
 from napari_dlbr.core.errors import UsageError
-from napari_dlbr.core.methods import GRIDS, format_shape
+from napari_dlbr.core.methods import GRIDS, METHODS, format_shape
 from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.networks.base import Network
 from napari_dlbr.networks.pieces import PIECE_VOXELS
-from napari_dlbr.networks.registry import NETWORKS
+from napari_dlbr.networks.registry import network_class
 
-# Gigabytes at no voxels, and for each megavoxel of a whole 32-bit step. They are estimates, which
-# `benchmarks/training.py` sets beside real peaks.
-_MEMORY = {
-    "default": (0.6, 1.0),
-    "dlbr": (0.6, 0.8),
-    "voxelmorph": (0.6, 1.2),
-    "mambamorph": (1.0, 2.7),
-    "vit-v-net": (1.2, 1.4),
-    "transmorph": (1.6, 2.0),
-    "fourier-net": (0.6, 0.6),
-    "lapirn": (0.6, 2.2),
-    "rdp": (1.0, 4.0),
-    "lh-morph-stand-in": (0.6, 0.7),
-}
 _IN_PIECES = 0.075
 """Gigabytes for each megavoxel that stay whole when the rest goes in pieces."""
 _DEFAULT_GRID = (32, 72, 56)
@@ -54,7 +40,7 @@ def step_shape(recipe: Recipe) -> tuple[int, ...]:
 
 
 def gigabytes_for(recipe: Recipe, device: torch.device) -> float:
-    network, (base, slope) = NETWORKS[recipe.network], _MEMORY[recipe.network]
+    network, (base, slope) = network_class(recipe.network), METHODS[recipe.network].training_gb
     voxels = prod(n + -n % network.multiple for n in step_shape(recipe))
     piece = piece_voxels(voxels, device, network)
     step = slope * voxels if piece is None else 2 * slope * piece + _IN_PIECES * voxels

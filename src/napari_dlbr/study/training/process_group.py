@@ -25,7 +25,7 @@ class ProcessGroup:
     sharing_memory: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
     def wrap(self, module: nn.Module) -> nn.Module:

@@ -13,7 +13,6 @@ from napari_dlbr.io.atomic import claimed, remove_partial
 from napari_dlbr.io.results import settle_all
 from napari_dlbr.io.stacks import find_stacks
 from napari_dlbr.io.summary import Outcome, check_summary_is_ours, load_outcomes, save_summary
-from napari_dlbr.stages.deform.baselines import require_toolkit
 from napari_dlbr.workflows.batch.jobs import Done
 from napari_dlbr.workflows.batch.planning import assign_folders, parts_of
 from napari_dlbr.workflows.batch.runners import run_here, run_on_cluster
@@ -85,11 +84,13 @@ def register_batch(
 
 
 def _check_request(settings: Settings, template: Template, *, here: bool) -> None:
-    """The defaults need no check, and so leave torch to load while the first stack is read."""
-    require_toolkit(settings.method)
-    if settings.method != "default" or settings.weights or settings.device.startswith("cuda"):
-        from napari_dlbr.backend.devices import pick_device
-        from napari_dlbr.io.weights import weights_for
+    """Refuse settings that cannot work. The defaults can, so torch need not be waited for."""
+    if (
+        settings.method != "default"
+        or settings.weights
+        or settings.device not in ("auto", "cpu")
+        or settings.output_voxel_size
+    ):
+        from napari_dlbr.workflows.registrar import Registrar
 
-        pick_device(settings.device if here else "cpu")
-        weights_for(settings, template)
+        Registrar(template, settings if here else settings.model_copy(update={"device": "cpu"}))

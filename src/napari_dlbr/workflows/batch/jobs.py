@@ -5,20 +5,22 @@ What needs torch is imported late, so that reading the first stack can overlap t
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from napari_dlbr.core.errors import Cancelled, DlbrError
 from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress
 from napari_dlbr.core.report import Report, Source
 from napari_dlbr.core.template import Template
-from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.reports import load_report, save_report
 from napari_dlbr.io.results import is_whole, save_result, settle
-from napari_dlbr.io.stacks import check_writable, read_stack
+from napari_dlbr.io.stacks import check_writable
 from napari_dlbr.io.summary import Outcome
 from napari_dlbr.workflows.batch.planning import Job
-from napari_dlbr.workflows.inputs import fingerprint, hash_stack
-from napari_dlbr.workflows.stopwatch import Stopwatch
+from napari_dlbr.workflows.inputs import Input, fingerprint, hash_stack, read_input
+
+if TYPE_CHECKING:
+    from napari_dlbr.workflows.registrar import Registrar
 
 
 @dataclass(frozen=True)
@@ -29,43 +31,26 @@ class Done:
     repeated: bool = True
 
 
-Loaded = tuple[Volume, Source] | Done
+Loaded = Input | Done
 
 
 def load(job: Job, template: Template, settings: Settings) -> Loaded:
     """The stack, unless its folder already holds the result of this very input and settings."""
     part = job.part
-
-    def read() -> Volume:
-        return read_stack(
-            part.path,
-            series=part.series,
-            time_point=part.time_point,
-            voxel_size=settings.voxel_size,
-        )
-
     settle(job.folder)
-    stack = None if job.folder.exists() else read()
-    source = Source(
-        name=part.path.name,
-        path=str(part.path),
-        series=part.series,
-        time_point=part.time_point,
-        sha256=hash_stack(part.path),
-    )
-    if stack is None:
-        report = load_report(job.folder)
-        wanted = fingerprint(
-            source, settings, template, _weights_sha256(report, settings, template)
-        )
+    which = {"series": part.series, "time_point": part.time_point}
+    if job.folder.exists():
+        report, digest = load_report(job.folder), hash_stack(part.path)
+        source = Source(name=part.path.name, path=str(part.path), sha256=digest, **which)
+        weights = _weights_sha256(report, settings, template)
+        wanted = fingerprint(source, settings, template, weights)
         if report.provenance.fingerprint == wanted and is_whole(job.folder, report):
-            if report.provenance.input != source:  # the stack has moved
+            if report.provenance.input.path != source.path:
                 provenance = report.provenance.model_copy(update={"input": source})
                 report = report.model_copy(update={"provenance": provenance})
                 save_report(report, job.folder)
             return Done(Outcome.of(job.folder, report), repeated=False)
-        stack = read()
-    return stack, source
+    return read_input(part.path, settings.model_copy(update=which))
 
 
 def _weights_sha256(earlier: Report, settings: Settings, template: Template) -> str | None:
@@ -78,26 +63,16 @@ def _weights_sha256(earlier: Report, settings: Settings, template: Template) -> 
     return weights.checksum if weights else None
 
 
-def run(
-    job: Job,
-    loaded: Callable[[], Loaded],
-    template: Template,
-    settings: Settings,
-    progress: Progress,
-) -> Done:
+def run(job: Job, loaded: Callable[[], Loaded], registrar: "Registrar", progress: Progress) -> Done:
     """Register and save. Whatever is wrong with one stack becomes its row, and stops no other."""
-    from napari_dlbr.workflows.register import register_read
-
-    watch, part = Stopwatch(), job.part
+    part = job.part
     try:
-        with watch("read"):
-            progress("read", 0.0)
-            found = loaded()
-        if isinstance(found, Done):
-            return found
-        stack, source = found
-        check_writable(job.folder / f"new.{settings.output_format}", stack.data.dtype)
-        result = register_read(stack, source, template, settings, progress, watch)
+        progress("read", 0.0)
+        if isinstance(read := loaded(), Done):
+            return read
+        extension = registrar.settings.output_format
+        check_writable(job.folder / f"new.{extension}", read.volume.data.dtype)
+        result = registrar.register(read, progress=progress)
         progress("write", 0.0)
         report = save_result(result, job.folder, supersede=True)
         return Done(Outcome.of(job.folder, report))

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import TYPE_CHECKING
 
 from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress, silent
@@ -12,6 +13,9 @@ from napari_dlbr.workflows.batch.jobs import Done
 from napari_dlbr.workflows.batch.planning import Job
 from napari_dlbr.workflows.cluster import WORKERS_DIED, on_cluster
 
+if TYPE_CHECKING:
+    from napari_dlbr.workflows.registrar import Registrar
+
 
 def run_here(
     todo: Sequence[Job], template: Template, settings: Settings, progress: Progress
@@ -20,11 +24,14 @@ def run_here(
     reader = ThreadPoolExecutor(1, "dlbr-read")
     try:
         ahead = reader.submit(jobs.load, todo[0], template, settings)
+        from napari_dlbr.workflows.registrar import Registrar  # torch loads meanwhile
+
+        registrar = Registrar(template, settings)
         for job, following in zip(todo, [*todo[1:], None], strict=True):
             current = ahead
             if following is not None:
                 ahead = reader.submit(jobs.load, following, template, settings)
-            yield jobs.run(job, current.result, template, settings, progress)
+            yield jobs.run(job, current.result, registrar, progress)
     finally:
         reader.shutdown(cancel_futures=True)
 
@@ -32,10 +39,10 @@ def run_here(
 def run_on_cluster(
     address: str, todo: Sequence[Job], template: Template, settings: Settings, progress: Progress
 ) -> Generator[Done, None, None]:
-    work = partial(_run_job, settings=settings)
-    for job, done in on_cluster(address, work, todo, settings, template, progress):
+    for job, done in on_cluster(address, _run_job, todo, settings, template, progress):
         yield done or jobs.failure(job, WORKERS_DIED)
 
 
-def _run_job(job: Job, template: Template, settings: Settings) -> Done:
-    return jobs.run(job, partial(jobs.load, job, template, settings), template, settings, silent)
+def _run_job(job: Job, registrar: "Registrar") -> Done:
+    load = partial(jobs.load, job, registrar.template, registrar.settings)
+    return jobs.run(job, load, registrar, silent)

@@ -63,14 +63,10 @@ def run(task: Task) -> Answer:
         field = itk.transformix_deformation_field(moving, found, output_directory=scratch)
     displacement = unit * from_itk_vectors(itk.array_from_image(field))
 
-    def warped() -> np.ndarray:
-        found.SetParameter("FinalBSplineInterpolationOrder", "1")
-        return itk.array_from_image(itk.transformix_filter(moving, found))
-
     if "bspline" in _STAGES[task.method]:
-        return Answer(warped, displacement)
+        return Answer(displacement)
     # Where a corner and its three neighbours go says all there is to a linear map.
     ends = np.diag(np.subtract(task.grid.shape, 1))
     shift = displacement[:, 0, 0, 0]
     slopes = (displacement[:, *ends] - shift[:, None]) / (ends.diagonal() * task.grid.spacing)
-    return Answer(warped, affine=make_affine(np.eye(3) + slopes, shift))
+    return Answer(affine=make_affine(np.eye(3) + slopes, shift))

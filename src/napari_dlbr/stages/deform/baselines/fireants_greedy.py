@@ -30,7 +30,4 @@ def run(task: Task) -> Answer:
     # Its coordinates run from −1 at the first voxel to 1 at the last.
     shape, spacing = (np.reshape(x, (3, 1, 1, 1)) for x in (task.grid.shape, task.grid.spacing))
     index = (from_itk_vectors(unit) + 1) * (shape - 1) / 2
-    return Answer(
-        lambda: fit.evaluate(fixed, moving)[0, 0].detach().cpu().numpy(),
-        (index - np.indices(task.grid.shape)) * spacing,
-    )
+    return Answer((index - np.indices(task.grid.shape)) * spacing)

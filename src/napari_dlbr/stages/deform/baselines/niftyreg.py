@@ -24,8 +24,7 @@ def run(task: Task) -> Answer:
             done = subprocess.run(command.split(), cwd=folder, capture_output=True, text=True)
             if done.returncode:
                 raise RuntimeError(done.stderr or f"exit status {done.returncode}.")
-        warped, field = (
-            np.asarray(nibabel.Nifti1Image.from_filename(folder / name, mmap=False).dataobj)
-            for name in ("warped.nii", "field.nii")
+        field = np.asarray(
+            nibabel.Nifti1Image.from_filename(folder / "field.nii", mmap=False).dataobj
         )
-    return Answer(lambda: warped.T, from_itk_vectors(field[:, :, :, 0].transpose(2, 1, 0, 3)))
+    return Answer(from_itk_vectors(field[:, :, :, 0].transpose(2, 1, 0, 3)))

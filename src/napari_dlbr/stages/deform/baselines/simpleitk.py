@@ -3,11 +3,11 @@
 import numpy as np
 import SimpleITK as sitk
 
-from napari_dlbr.backend.itk import affine_to_itk, to_image
+from napari_dlbr.backend.itk import to_image
 from napari_dlbr.core.methods import PAPER_SEED
 from napari_dlbr.core.volume import Volume
+from napari_dlbr.fitting.mattes import mattes_affine
 from napari_dlbr.stages.deform.baselines.task import Answer, Task, from_itk_vectors
-from napari_dlbr.stages.prealign.mattes import mattes_affine
 
 _CONTROL_SPACING = 100
 _BSPLINE_SAMPLES, _BSPLINE_ITERATIONS = 20_000, 60
@@ -16,20 +16,14 @@ _DEMONS_ITERATIONS = 50
 
 def run(task: Task) -> Answer:
     moving, fixed = (to_image(array, task.grid) for array in (task.moving, task.fixed))
-
-    def warped() -> np.ndarray:
-        return sitk.GetArrayFromImage(sitk.Resample(moving, fixed, transform))
-
-    transform: sitk.Transform
     if task.method in ("sitk-rigid", "sitk-affine"):
         pair = Volume(task.moving, task.grid), Volume(task.fixed, task.grid)
         affine = mattes_affine(*pair, task.progress, rigid=task.method == "sitk-rigid")
-        transform = affine_to_itk(affine)
-        return Answer(warped, affine=affine)
+        return Answer(affine=affine)
     transform = _demons(moving, fixed) if task.method == "demons" else _bspline(moving, fixed)
     sampler = sitk.TransformToDisplacementFieldFilter()
     sampler.SetReferenceImage(fixed)
-    return Answer(warped, from_itk_vectors(sitk.GetArrayFromImage(sampler.Execute(transform))))
+    return Answer(from_itk_vectors(sitk.GetArrayFromImage(sampler.Execute(transform))))
 
 
 def _bspline(moving: sitk.Image, fixed: sitk.Image) -> sitk.Transform:

@@ -1,6 +1,5 @@
 """What a toolkit is given, and what it gives back."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,12 +22,8 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """A (3, z, y, x) displacement, or else an affine; in the grid's units and z, y, x order.
+    """A (3, z, y, x) displacement, or else an affine; in the grid's units and z, y, x order."""
 
-    `warped` gives the toolkit's own moved image, to check the conversion against.
-    """
-
-    warped: Callable[[], np.ndarray]
     displacement: np.ndarray | None = None
     affine: np.ndarray = field(default_factory=lambda: np.eye(4))
 

@@ -1,29 +1,20 @@
 """From a stack to its reference channel and affine, by our pose search or by the paper's stage."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from napari_dlbr.backend.image import Image
 from napari_dlbr.core.grid import make_affine
 from napari_dlbr.core.methods import Prealignment
 from napari_dlbr.core.options.settings import StackOptions
 from napari_dlbr.core.progress import Progress, silent
+from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.stages.prealign.paper import paper_normalised
-from napari_dlbr.stages.prealign.reference import Choice, choose_placement
+from napari_dlbr.fitting.common_grid import paper_normalised
+from napari_dlbr.fitting.fit import Fit
+from napari_dlbr.fitting.target import Target
+from napari_dlbr.stages.prealign.reference import choose_placement
 from napari_dlbr.stages.prealign.size import check_field_of_view
-from napari_dlbr.stages.target import Target
-
-
-@dataclass(frozen=True, eq=False)
-class Start:
-    """`reduced` is the reference channel as `Target.reduce` gives it."""
-
-    channel: int
-    reduced: Image
-    affine: np.ndarray
-    choice: Choice | None = None
 
 
 def prealign(
@@ -33,24 +24,22 @@ def prealign(
     how: Prealignment,
     mask: Volume | None = None,
     progress: Progress = silent,
-) -> Start:
+) -> Fit:
     channel = None if options.channel is None else stack.channel_index(options.channel)
     check_field_of_view(stack, target)
-    choice = None
     if how == "pose" or (channel is None and len(stack.data) > 1):
-        choice = choose_placement(stack, target, channel, mask, options.reversed_slices, progress)
-        channel, reduced = choice.best.channel, choice.best.image
-        if how == "pose":
-            return Start(channel, reduced, choice.best.pose.affine, choice)
+        fit = choose_placement(stack, target, channel, mask, options.reversed_slices, progress)
     else:
-        channel = channel or 0
-        reduced = target.reduce(stack.select(channel), mask)
-    affine = _paper_affine(stack.select(channel), target, options.reversed_slices, progress)
-    return Start(channel, reduced, affine, choice)
+        unmoved = Transform(np.eye(4), target.template.volume.grid, stack.grid)
+        fit = Fit(unmoved, channel or 0, target.reduce(stack.select(channel or 0), mask))
+    if how == "pose":
+        return fit
+    affine = _paper_affine(stack.select(fit.channel), target, options.reversed_slices, progress)
+    return replace(fit, transform=replace(fit.transform, affine=affine))
 
 
 def _paper_affine(channel: Volume, target: Target, mirror: bool, progress: Progress) -> np.ndarray:
-    from napari_dlbr.stages.prealign.mattes import mattes_affine  # only this needs SimpleITK
+    from napari_dlbr.fitting.mattes import mattes_affine  # only this needs SimpleITK
 
     progress("affine", 0.0)
     moving, grid, unmirror = paper_normalised(channel), channel.grid, np.eye(4)

@@ -1,17 +1,16 @@
 """Images as the paper's networks and baselines take them: normalised, and on one grid."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
+from napari_dlbr.backend.resample import resample, specimen_positions
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.core.template import Template
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.stages.percentiles import percentile_range, rescale
-from napari_dlbr.stages.resample import resample, specimen_positions
+from napari_dlbr.fitting.percentiles import percentile_range, rescale
+from napari_dlbr.fitting.target import Target
 
 
 def paper_normalised(channel: Volume) -> Volume:
@@ -31,7 +30,7 @@ def paper_moving(
     return volume
 
 
-@lru_cache(maxsize=1)
-def paper_fixed(template: Template, shape: Sequence[int]) -> Volume:
-    """The template, likewise, on a grid of this shape and its own extent."""
-    return paper_moving(template.volume, np.eye(4), template.volume.grid.resized(shape))
+def paper_fixed(target: Target, shape: Sequence[int]) -> Volume:
+    """Return the template, treated likewise, on a grid of this shape and its own extent."""
+    volume = target.template.volume
+    return paper_moving(volume, np.eye(4), volume.grid.resized(shape))

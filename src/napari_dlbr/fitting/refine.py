@@ -11,10 +11,10 @@ from napari_dlbr.backend.filters import blur
 from napari_dlbr.backend.image import Image
 from napari_dlbr.backend.jacobian import cofactors
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.stages.deform.elastic import Elastic
-from napari_dlbr.stages.deform.matching import Scale, matcher_for
-from napari_dlbr.stages.deform.unfold import unfold
-from napari_dlbr.stages.target import Target
+from napari_dlbr.fitting.elastic import Elastic
+from napari_dlbr.fitting.matching import Matcher, Scale
+from napari_dlbr.fitting.target import Target
+from napari_dlbr.fitting.unfold import unfold
 
 Guide = Callable[[Image], tuple[Tensor, Tensor]]
 """Given a field in µm: a stiffness and a force to add to those of the images."""
@@ -40,7 +40,7 @@ SCHEDULE = (
     Round(Scale(1, blur_vox=0.6, window_nodes=0.55), 6, 3.5),
 )
 QUICK_SCHEDULE = (Round(Scale(4), 12, 3.0, momentum=0.7), Round(Scale(2), 10, 6.0, momentum=0.7))
-"""Enough to judge a map by, in a time that does not depend on how wrong it is."""
+"""A short refinement, which is enough to judge a map by."""
 _DAMPING = 1.3
 """Blocks make the images seem softer than they are, and full steps would swing to and fro."""
 _TRUSTED_BLUR_VOX = 12
@@ -67,7 +67,7 @@ def refine(
     work = sum(each.steps / each.scale.level**2 for each in schedule)
     done = 0.0
     for each in schedule:
-        matcher = matcher_for(target, each.scale)
+        matcher = target.cached(Matcher, each.scale)
         nodes, spacing = matcher.nodes, matcher.nodes.spacing[0]
         elastic = Elastic(nodes.shape, each.bend, target.device)
         moving = target.moving(specimen, affine, each.scale.level, each.scale.blur_vox)

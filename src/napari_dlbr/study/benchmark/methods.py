@@ -6,18 +6,17 @@ from pathlib import Path
 
 from napari_dlbr.backend.devices import pick_device
 from napari_dlbr.core.errors import UsageError
-from napari_dlbr.core.methods import METHODS, NETWORK_NAMES, SHIPPED, Method
+from napari_dlbr.core.methods import METHODS, NETWORK_NAMES, MethodName
 from napari_dlbr.core.options.reading import TemplateOptions
 from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.options.study import Study
 from napari_dlbr.core.template import Template
 from napari_dlbr.io.weights import load_weights, weights_for
-from napari_dlbr.stages.deform.baselines import missing_toolkit
 from napari_dlbr.study.training.loop import MODEL_FILE
 
 
 @dataclass(frozen=True)
-class Entrant:
+class StudyMethod:
     """`shape` is the grid that it runs on, and None for the default, which takes the raw stack."""
 
     name: str
@@ -27,13 +26,13 @@ class Entrant:
     stacks_seen: frozenset[str] = frozenset()
 
 
-def choose_entrants(study: Study, template: Template) -> list[Entrant]:
-    """Several runs of one network each enter, named after their folders."""
+def choose_methods(study: Study, template: Template) -> list[StudyMethod]:
+    """List a study's methods. Several runs of one network are named after their folders."""
     runs = _runs(study.weights)
-    entrants = []
+    compared = []
     for method in dict.fromkeys(study.methods or METHODS):
-        problem = missing_toolkit(method)
-        if method in NETWORK_NAMES and method not in (*runs, *SHIPPED):
+        problem = METHODS[method].missing()
+        if method in NETWORK_NAMES and not (method in runs or METHODS[method].weights_ship):
             problem = f"{method} needs weights. Train it, and name the folder with `weights`."
         if problem and study.methods:
             raise UsageError(problem)
@@ -43,13 +42,13 @@ def choose_entrants(study: Study, template: Template) -> list[Entrant]:
         files = runs.get(method, [None])
         for file in files:
             name = f"{method}: {file.parent.name}" if file and len(files) > 1 else method
-            entrants.append(make_entrant(name, method, study, template, file))
-    return entrants
+            compared.append(study_method(name, method, study, template, file))
+    return compared
 
 
-def make_entrant(
-    name: str, method: Method, study: Study, template: Template, file: Path | None = None
-) -> Entrant:
+def study_method(
+    name: str, method: MethodName, study: Study, template: Template, file: Path | None = None
+) -> StudyMethod:
     settings = Settings(
         **study.model_dump(include={*TemplateOptions.model_fields, "reversed_slices"}),
         method=method,
@@ -57,9 +56,9 @@ def make_entrant(
         device=str(pick_device(study.device)),
     )
     if (weights := weights_for(settings, template)) is None:
-        return Entrant(name, settings, study.shape)
+        return StudyMethod(name, settings, study.shape)
     shape = None if method == "default" else weights.recipe.shape
-    return Entrant(name, settings, shape, weights.checksum, frozenset(weights.stacks_seen))
+    return StudyMethod(name, settings, shape, weights.checksum, frozenset(weights.stacks_seen))
 
 
 def _runs(weights: Path | None) -> dict[str, list[Path | None]]:

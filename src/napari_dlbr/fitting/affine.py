@@ -1,5 +1,7 @@
 """Gauss-Newton fits of many affine maps at once."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,13 +9,22 @@ from torch import Tensor
 from napari_dlbr.backend.filters import blur
 from napari_dlbr.backend.image import Image, grid_points
 from napari_dlbr.backend.sampling import as_tensor
-from napari_dlbr.stages.target import Target
+from napari_dlbr.fitting.target import Target
 
 RIGID, AFFINE = 6, 12
 """How many of the generators a fit may use."""
 
 _MOST_POINTS = 30_000
+_DISTINCT_DEGREES = 40
 _STRETCH_LIMITS = (0.25, 4.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """An affine from template to specimen, and how well the two correlate under it."""
+
+    affine: np.ndarray
+    score: float
 
 
 def _generators() -> np.ndarray:
@@ -105,3 +116,22 @@ class AffineFitter:
         fixed_spread = (weights @ self.values**2 - fixed_mean**2).clamp(min=1e-8).sqrt()
         correlation = (weighted @ self.values - mean * fixed_mean) / (spread * fixed_spread)
         return correlation.cpu().numpy(), (spread / fixed_spread).cpu().numpy()
+
+
+def polish_pose(target: Target, specimen: Image, affine: np.ndarray) -> Pose:
+    """Finish an affine that is nearly right, on a finer level than the search's."""
+    fine, moving = target.cached(AffineFitter, 2, 0.5), target.moving(specimen, affine, 2)
+    affines = fine.fit(moving, affine[None], 10, AFFINE)
+    return Pose(affines[0], float(fine.score(moving, affines)[0]))
+
+
+def rotation_of(affine: np.ndarray) -> np.ndarray:
+    """The orthogonal matrix nearest to an affine's linear part."""
+    left, _, right = np.linalg.svd(affine[:3, :3])
+    return left @ right
+
+
+def differ(affine: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two maps are different poses, and not one pose fitted twice."""
+    limit = 1 + 2 * np.cos(np.radians(_DISTINCT_DEGREES))
+    return bool(np.trace(rotation_of(affine).T @ rotation_of(other)) < limit)

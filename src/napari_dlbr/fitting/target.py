@@ -1,7 +1,9 @@
 """Everything that the fit derives from the template alone, worked out once."""
 
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from threading import Lock
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +14,7 @@ from napari_dlbr.backend.image import Image, grid_points
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.stages.prealign.normalise import (
+from napari_dlbr.fitting.normalise import (
     compress,
     further_blur,
     normalise,
@@ -40,6 +42,14 @@ class Target:
     box: Grid
     tissue: Image
     """The share of each voxel of `box` that is tissue."""
+    _cache: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def cached[T, *Args](self, build: Callable[["Target", *Args], T], *args: *Args) -> T:
+        """Return `build(self, *args)`, which is worked out once and lives as long as the target."""
+        with self._cache.setdefault((Lock, build, args), Lock()):
+            if (build, args) not in self._cache:
+                self._cache[build, args] = build(self, *args)
+        return self._cache[build, args]
 
     @property
     def spacing(self) -> float:
@@ -59,7 +69,7 @@ class Target:
 
     def fixed(self, level: int, blur_vox: float = BLUR_VOX) -> Image:
         """The template at a level, as the fit compares it."""
-        return _fixed(self, level, blur_vox)
+        return self.cached(_fixed, level, blur_vox)
 
     def moving(
         self, specimen: Image, affine: np.ndarray, level: int, blur_vox: float = BLUR_VOX
@@ -93,7 +103,6 @@ class Target:
         return grid_points(self.grid(level), self.device)[self.tissue_at(level)]
 
 
-@lru_cache(maxsize=2)
 def prepare_target(template: Template, device: torch.device) -> Target:
     grid = template.volume.grid
     spacing = fitting_spacing(grid.extent, grid)
@@ -116,7 +125,6 @@ def prepare_target(template: Template, device: torch.device) -> Target:
     return Target(template, image, box, tissue.pulled(box, np.eye(4)))
 
 
-@lru_cache(maxsize=10)
 def _fixed(target: Target, level: int, blur_vox: float) -> Image:
     sigma = further_blur(target.image.grid, blur_vox * level * target.spacing)
     image = target.image.regridded(target.grid(level), sigma)

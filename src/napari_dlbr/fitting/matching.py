@@ -1,7 +1,7 @@
 """What the images say about a field: local regressions of the specimen on the template."""
 
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from napari_dlbr.backend.filters import along_axes, blur, regrid_matrices
 from napari_dlbr.backend.image import Image, grid_points
 from napari_dlbr.backend.sampling import as_tensor
-from napari_dlbr.stages.target import BLUR_VOX, Target
+from napari_dlbr.fitting.target import BLUR_VOX, Target
 
 _LEAST_VARIANCE = 2e-5
 _LEAST_MISFIT = 0.05
@@ -114,15 +114,10 @@ class Matcher:
         return along_axes(values, self._down)
 
 
-@lru_cache(maxsize=8)
-def matcher_for(target: Target, scale: Scale) -> Matcher:
-    return Matcher(target, scale)
-
-
 def overall_agreement(target: Target, specimen: Image, affine: np.ndarray, field: Image) -> float:
     """The mean local correlation at a level coarse enough to be free of noise, less a little
     for tissue outside the scan."""
-    matcher = matcher_for(target, Scale(2))
+    matcher = target.cached(Matcher, Scale(2))
     match = matcher.match(target.moving(specimen, affine, 2), affine, field)
     imaged = float((matcher.contrast_weight * match.imaged).sum() / matcher.contrast_weight.sum())
     return float(matcher.agreement(match) * imaged**0.25)

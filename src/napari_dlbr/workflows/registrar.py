@@ -1,0 +1,204 @@
+"""The path of a stack through a registration: read, pre-align, deform, resample, assess."""
+
+import logging
+from collections.abc import Callable
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Concatenate
+
+import numpy as np
+import torch
+
+from napari_dlbr.backend.devices import CPU, pick_device
+from napari_dlbr.backend.resample import output_grid, resample, specimen_positions
+from napari_dlbr.backend.threads import ThreadPool
+from napari_dlbr.core.errors import UsageError
+from napari_dlbr.core.methods import METHODS, Prealignment, load
+from napari_dlbr.core.options.settings import Settings
+from napari_dlbr.core.progress import Progress, part_of, silent
+from napari_dlbr.core.report import Report
+from napari_dlbr.core.result import Result
+from napari_dlbr.core.template import Template
+from napari_dlbr.core.transform import Pairs, Transform
+from napari_dlbr.core.volume import Volume
+from napari_dlbr.fitting.fit import Fit
+from napari_dlbr.fitting.target import Target, prepare_target
+from napari_dlbr.io.stacks.companions import read_mask
+from napari_dlbr.io.stacks.limits import check_voxels
+from napari_dlbr.io.weights import weights_for
+from napari_dlbr.stages.assess.flags import judge
+from napari_dlbr.stages.assess.metrics import score_fit, template_scorer
+from napari_dlbr.stages.assess.regions import gather_evidence
+from napari_dlbr.stages.deform.landmarks import repair_map
+from napari_dlbr.stages.prealign.start import prealign
+from napari_dlbr.workflows.inputs import Input, absolute, provenance, read_input, template_for
+
+OnPose = Callable[[Transform, Volume], None]
+"""Called with the affine alone, and the reference channel, as soon as they are found."""
+
+_OUT_OF_MEMORY = "The GPU ran out of memory, so the CPU did the work."
+
+
+def _on_device[**P, T](
+    method: Callable[Concatenate["Registrar", P], T],
+) -> Callable[Concatenate["Registrar", P], T]:
+    """Run a method with its Registrar's threads, and again on the CPU if the GPU fails."""
+
+    @wraps(method)
+    def run(self: "Registrar", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return self.threads.serve(method, self, *args, **kwargs)
+        except torch.OutOfMemoryError:
+            logging.getLogger("napari_dlbr").warning(_OUT_OF_MEMORY)
+        # Outside the handler, whose traceback keeps the GPU's tensors alive.
+        self.device, self.notes = CPU, [_OUT_OF_MEMORY]
+        vars(self).pop("target", None)
+        torch.cuda.empty_cache()
+        return self.threads.serve(method, self, *args, **kwargs)
+
+    return run
+
+
+class Registrar:
+    """Registers stacks to one template with one set of settings, and keeps what they share.
+
+    `template` is a `Template`, anything that `load_template` takes, or None for the one that
+    `settings` names. Settings that cannot work are refused here, before any stack is read.
+    """
+
+    def __init__(
+        self, template: Template | str | Path | None, settings: Settings | None = None
+    ) -> None:
+        self.settings = settings or Settings()
+        if isinstance(template, str | Path):
+            self.settings = self.settings.model_copy(update={"template": str(template)})
+        self.method = METHODS[self.settings.method]
+        if problem := self.method.missing():
+            raise UsageError(problem)
+        self.template = template if isinstance(template, Template) else template_for(self.settings)
+        self.grid = output_grid(self.template.volume.grid, self.settings.output_voxel_size)
+        self.weights = weights_for(self.settings, self.template)
+        self.device, self.threads = pick_device(self.settings.device), ThreadPool()
+        self.notes: list[str] = []
+
+    @cached_property
+    def target(self) -> Target:
+        """The template on the device. It keeps the pyramids, fitters and scorer."""
+        return prepare_target(self.template, self.device)
+
+    @_on_device
+    def register(
+        self,
+        stack: Volume | str | Path | Input,
+        *,
+        progress: Progress = silent,
+        on_pose: OnPose | None = None,
+    ) -> Result:
+        """Bring every channel of a stack into template space. Nothing is written."""
+        progress("read", 0.0)
+        read = stack if isinstance(stack, Input) else read_input(stack, self.settings)
+        volume, watch = read.volume, read.stopwatch
+        with watch("prealign"):
+            start = self.prealign(volume, progress)
+        if on_pose is not None:
+            on_pose(start.transform, volume.select(start.channel))
+        with watch("deform"):
+            fit = self.deform(volume, start, progress)
+        return self._resample_and_assess(read, fit, progress)
+
+    @_on_device
+    def fit(self, volume: Volume, progress: Progress = silent) -> Fit:
+        """Find the map alone, with nothing resampled or scored."""
+        return self.deform(volume, self.prealign(volume, progress), progress)
+
+    @_on_device
+    def repair(
+        self, read: Input, before: Transform, channel: int, pairs: Pairs, progress: Progress
+    ) -> Result:
+        """Refit the map `before` so that it honours pairs of points, and assess it again."""
+        volume, watch = read.volume, read.stopwatch
+        with watch("deform"):
+            reduced = self.target.reduce(volume.select(channel), self._mask(volume))
+            fit = repair_map(self.target, Fit(before, channel, reduced), pairs, progress)
+        return self._resample_and_assess(read, fit, progress)
+
+    def prealign(
+        self, volume: Volume, progress: Progress = silent, how: Prealignment | None = None
+    ) -> Fit:
+        """Choose the reference channel, and find the affine map."""
+        if how is None and "prealign" in self.method.options:
+            trained = self.weights and self.settings.weights and self.weights.recipe.prealign
+            how = self.settings.prealign or trained or "paper"
+        how = how or "pose"
+        return prealign(volume, self.target, self.settings, how, self._mask(volume), progress)
+
+    def deform(self, volume: Volume, start: Fit, progress: Progress = silent) -> Fit:
+        """Add the method's deformation to an affine map."""
+        if self.settings.affine_only:
+            return start
+        deform = load(self.method.deform)
+        return deform(volume, start, self.target, self.settings, self.weights, progress)
+
+    def _resample_and_assess(self, read: Input, fit: Fit, progress: Progress) -> Result:
+        with read.stopwatch("resample"):
+            registered, coverage = self.resample(read.volume, fit.transform, progress)
+        with read.stopwatch("assess"):
+            report = self._assess(read, fit, progress)
+        report = report.model_copy(update={"seconds": dict(read.stopwatch.seconds)})
+        scored = self.target.cached(template_scorer).volume
+        return Result(fit.transform, registered, coverage, scored, report)
+
+    def resample(
+        self, volume: Volume, transform: Transform, progress: Progress = silent
+    ) -> tuple[Volume, Volume]:
+        """Pull every raw channel through a map once, and record where the scan reached."""
+        check_voxels((len(volume.data), *self.grid.shape), volume.data.dtype)
+        positions, how = specimen_positions(transform, self.device), self.settings.interpolation
+        imaged = np.zeros(self.grid.shape, np.uint8)
+        registered = resample(volume, positions, self.grid, how, progress, imaged)
+        return registered, Volume(imaged, self.grid, ("coverage",))
+
+    def _assess(self, read: Input, fit: Fit, progress: Progress) -> Report:
+        """Score a fit, and give it its status and flags."""
+        progress("assess", 0.0)
+        evidence = gather_evidence(self.target, fit)
+        status, flags = judge(evidence, read.volume, fit)
+        reference, report = read.volume.select(fit.channel), part_of(progress, "assess", 0.3, 0.7)
+        metrics, landmarks = score_fit(
+            self.target, reference, fit.transform, evidence.folded_share, report
+        )
+        progress("assess", 1.0)
+        weights, device = self.weights and self.weights.checksum, str(self.device)
+        return Report(
+            status=status,
+            flags=flags,
+            metrics=metrics,
+            agreement=evidence.agreement,
+            landmarks=landmarks,
+            landmark_kind=self.template.landmarks.kind,
+            landmark_radii_um_zyx=list(self.template.landmarks.radii),
+            regions=evidence.regions,
+            channel=fit.channel + 1,
+            channels=list(read.volume.channels),
+            seconds={},
+            settings=absolute(self.settings).model_dump(mode="json"),
+            provenance=provenance(
+                read, fit.transform, self.settings, self.template, weights, device, self.notes
+            ),
+        )
+
+    def _mask(self, volume: Volume) -> Volume | None:
+        return None if self.settings.mask is None else read_mask(self.settings.mask, volume.grid)
+
+
+def register(
+    stack: Volume | str | Path,
+    template: Template | None = None,
+    settings: Settings | None = None,
+    *,
+    progress: Progress = silent,
+    on_pose: OnPose | None = None,
+) -> Result:
+    """Bring every channel of one stack into template space. For several, use a `Registrar`."""
+    template = template or template_for(settings or Settings(), progress)
+    return Registrar(template, settings).register(stack, progress=progress, on_pose=on_pose)
