@@ -8,19 +8,14 @@ from itertools import product
 from time import perf_counter
 
 import numpy as np
-from common import TIERS, fitted, larvalign, print_table, run_parts
-from napari_dlbr.workflows.fit import default_field
-from napari_dlbr.workflows.prealign import prealign
+from common import TIERS, fitted, larvalign, print_table, registrar_for, run_parts
 
 import napari_dlbr as dlbr
-from napari_dlbr.backend.devices import CPU, pick_device
+from napari_dlbr.backend.devices import CPU
 from napari_dlbr.backend.image import Image
 from napari_dlbr.backend.jacobian import cell_determinants
-from napari_dlbr.core.progress import silent
+from napari_dlbr.fitting.affine import differ
 from napari_dlbr.fitting.refine import SCHEDULE, refine
-from napari_dlbr.fitting.target import prepare_target
-from napari_dlbr.io.weights import shipped_weights
-from napari_dlbr.stages.prealign.pose import differ
 from napari_dlbr.study.benchmark.scoring import mean_dice
 
 STAGES = {
@@ -74,24 +69,28 @@ def network(args: Namespace) -> None:
         "Adult fly": dlbr.load_template(fly_file, voxel_size=FLY_VOXELS[0]),
         "Mouse": dlbr.load_template(args.data / "mouse-mri" / "brain1_image.nii.gz"),
     }
-    weights = dlbr.load_weights(shipped_weights("default"))
     longer = [replace(each, settled_nodes=0) for each in SCHEDULE]
 
     def trial(template: dlbr.Template, seed: int, damage: str | None) -> list[float]:
-        target = prepare_target(template, pick_device(args.device))
+        both, alone = (
+            registrar_for(template, dlbr.Settings(device=args.device, use_network=use))
+            for use in (True, False)
+        )
+        target = both.target
         voxel = (0.7 * target.spacing, *[0.45 * target.spacing] * 2)
         specimen = dlbr.make_specimen(
             template, TIERS[seed % 3], seed, damage=damage, voxel_size=voxel
         )
-        start = prealign(specimen.volume, target, dlbr.StackOptions(), "pose")
+        start = both.prealign(specimen.volume)
+        affine = start.transform.affine
         found = []
         for work in (
-            lambda: default_field(start, target, weights, True, silent),
-            lambda: default_field(start, target, None, True, silent),
-            lambda: refine(target, start.reduced, start.affine, schedule=longer).to_field(),
+            lambda: both.deform(specimen.volume, start).transform.field,
+            lambda: alone.deform(specimen.volume, start).transform.field,
+            lambda: refine(target, start.reduced, affine, schedule=longer).to_field(),
         ):
             begun, field = perf_counter(), work()
-            taken, transform = perf_counter() - begun, replace(specimen.truth, affine=start.affine)
+            taken, transform = perf_counter() - begun, replace(specimen.truth, affine=affine)
             found += [specimen.errors(replace(transform, field=field)).mean(), taken]
         return found
 

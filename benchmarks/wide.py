@@ -34,7 +34,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import napari_dlbr as dlbr
 from napari_dlbr.backend.devices import pick_device
-from napari_dlbr.core.methods import METHODS, NETWORK_NAMES
+from napari_dlbr.core.methods import GRIDS, METHODS, NETWORK_NAMES
 from napari_dlbr.fitting.target import prepare_target
 from napari_dlbr.study.benchmark.report import save_report
 from napari_dlbr.study.benchmark.rows import Row
@@ -220,7 +220,7 @@ def batch(args: Namespace) -> None:
 def report(args: Namespace) -> None:
     """A study's page, for 24 methods with made-up scores."""
     template, rng, rows = larvalign(args.data), np.random.default_rng(0), []
-    scorer = grid_scorer(prepare_target(template, pick_device(args.device)), dlbr.GRIDS["coarse"])
+    scorer = grid_scorer(prepare_target(template, pick_device(args.device)), GRIDS["coarse"])
     scores = ("local_nmi", "global_nmi", "local_mse", "ncc", "error_um", "seconds", "peak_gb")
     for count in (3, 18, 180):
         cases = [
