@@ -9,9 +9,9 @@ import SimpleITK as sitk
 
 import napari_dlbr as dlbr
 from napari_dlbr.backend.itk import to_image, to_itk_transform
-from napari_dlbr.stages.deform.baselines.ants import SYN_STAGES, run_stages
 from napari_dlbr.fitting import common_grid as paper
 from napari_dlbr.fitting.mattes import mattes_affine
+from napari_dlbr.stages.deform.baselines.ants import SYN_STAGES, run_stages
 
 SYN_GRID = (64, 256, 128)
 # What ANTsPy's "SyN" runs before its deformable stage.
@@ -35,7 +35,9 @@ def default_syn_labels(fixed: Path, moving: Path, labels: Path) -> np.ndarray:
 
 def prepared(template: dlbr.Template) -> tuple[dlbr.Volume, dlbr.Volume]:
     """The normalised template, on its own grid and on the small one."""
-    return paper.paper_normalised(template.volume), paper.paper_fixed(dlbr.Registrar(template).target, SYN_GRID)
+    return paper.paper_normalised(template.volume), paper.paper_fixed(
+        dlbr.Registrar(template).target, SYN_GRID
+    )
 
 
 def quickest_fit(channel: dlbr.Volume, fixed: dlbr.Volume, small: dlbr.Volume) -> None:

@@ -28,9 +28,9 @@ from napari_dlbr.study.benchmark.scoring import grid_scorer
 
 ONE_PASS = """
 import sys, time, torch
-from napari_dlbr import Grid, load_weights
+from napari_dlbr import Grid
 from napari_dlbr.backend.image import Image
-from napari_dlbr.io.weights import shipped_weights
+from napari_dlbr.io.weights import load_weights, shipped_weights
 from napari_dlbr.stages.deform.learned import predict_field
 grid = Grid((64, 768, 512), (1, 1, 1))
 pair = [Image(torch.rand(1, *grid.shape, device=sys.argv[1]), grid) for _ in range(2)]

@@ -10,6 +10,7 @@ import argparse
 import shutil
 from pathlib import Path
 
+from procedural import procedural_template
 from tqdm import tqdm
 
 from napari_dlbr.backend.devices import pick_device
@@ -22,7 +23,6 @@ from napari_dlbr.fitting.target import prepare_target
 from napari_dlbr.io.templates import load_template
 from napari_dlbr.io.weights import shipped_weights
 from napari_dlbr.stages.deform.default import NETWORK_LEVEL
-from napari_dlbr.study.synthetic.procedural import procedural_template
 from napari_dlbr.study.synthetic.specimens import make_specimen
 from napari_dlbr.study.synthetic.tiers import TIERS
 from napari_dlbr.study.training.examples import Example, fixed_image

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import napari_dlbr as dlbr
+from napari_dlbr.io.weights import load_weights
 from napari_dlbr.study.benchmark import trials
 from napari_dlbr.study.benchmark.ablation import variations
 from napari_dlbr.study.benchmark.rows import Row
@@ -42,7 +43,7 @@ def test_a_study_scores_reports_and_resumes(study, data_set, tmp_path, monkeypat
     page = (tmp_path / "study" / "report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;" in page and "Degradation from good to poor" in page
     assert page.count("data:image/png") == 2
-    monkeypatch.setattr(trials, "run_isolated", None)
+    monkeypatch.setattr(trials, "call_in_child", None)
     assert study(data, "identity,demons,default")[1] == rows
 
 
@@ -94,7 +95,7 @@ def test_both_ablations_come_from_one_command(run, data_set, template_folder, tm
             "identity: 16 × 48 × 32": "16 × 48 × 32",
             "identity: 16 × 32 × 16": "16 × 32 × 16",
         }
-    trained = dlbr.load_weights(tmp_path / "runs/dlbr-learning-rate-0.01/model.safetensors")
+    trained = load_weights(tmp_path / "runs/dlbr-learning-rate-0.01/model.safetensors")
     assert trained.recipe.learning_rate == 0.01
     with (tmp_path / "details" / "memory.csv").open(encoding="utf-8") as file:
         assert [0.1 < float(row["Peak GB"]) < 3 for row in csv.DictReader(file)] == [True, True]

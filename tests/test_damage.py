@@ -15,6 +15,7 @@ import napari_dlbr as dlbr
 from napari_dlbr.cli.flags import options_from
 from napari_dlbr.cli.parser import build_parser
 from napari_dlbr.io.landmarks import MAX_LANDMARKS, read_landmarks
+from napari_dlbr.io.summary import load_outcomes
 from napari_dlbr.io.transforms import save_transform
 
 RESULT = Path(__file__).parent / "stored" / "result-1"
@@ -45,7 +46,7 @@ def test_any_wrong_value_in_a_report(tmp_path):
                 assert "report.json" in str(error)
                 refused += 1
             else:
-                assert dlbr.load_outcomes(folder.parent)[0].status == report.status
+                assert load_outcomes(folder.parent)[0].status == report.status
                 assert report.settings["output_format"] == "ome.tif"
     assert refused > 500
 

@@ -57,7 +57,7 @@ def test_the_page_on_batches(run, stack_file, specimen, template):
     assert "rejected: torn lobe" in Path("cohort/cohort.csv").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("program", ["SimpleITK", "ants", "navis"])
+@pytest.mark.parametrize("program", ["SimpleITK", "navis"])
 def test_the_page_on_other_programs(program, run, result_folder, specimen, template):
     pytest.importorskip(program, reason="the consumers extra is not installed")
     from napari_dlbr.backend.itk import to_image

@@ -3,8 +3,9 @@ import pytest
 import torch
 from scipy.stats import entropy, pearsonr
 
-from napari_dlbr import Grid, Landmarks, Volume
+from napari_dlbr import Grid, Volume
 from napari_dlbr.backend.devices import CPU
+from napari_dlbr.core.template import Landmarks
 from napari_dlbr.stages.assess.metrics import Scorer
 
 GRID = Grid((12, 30, 20), (3, 1, 2), (5, -4, 9))

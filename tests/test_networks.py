@@ -5,7 +5,7 @@ from torch.nn.functional import conv3d
 import napari_dlbr as dlbr
 from napari_dlbr.backend.filters import blur
 from napari_dlbr.core.methods import NETWORK_NAMES, PAPER_GRID
-from napari_dlbr.io.weights import shipped_weights
+from napari_dlbr.io.weights import load_weights, shipped_weights
 from napari_dlbr.networks import losses
 from napari_dlbr.networks.attention import WindowAttention
 from napari_dlbr.networks.blocks import Conv, integrate, resized, warp
@@ -184,7 +184,7 @@ def test_local_correlation_ignores_gain_but_not_position():
 
 @pytest.mark.parametrize(("method", "grid"), [("default", None), ("dlbr", PAPER_GRID)])
 def test_shipped_weights_carry_their_grid_and_scores(method, grid):
-    weights = dlbr.load_weights(shipped_weights(method))
+    weights = load_weights(shipped_weights(method))
     scores = weights.record["scores"]
     assert weights.recipe.grid == grid and weights.recipe.network == method
     assert scores["validation_error_um"] < scores["affine_error_um"]

@@ -15,6 +15,7 @@ import napari_dlbr as dlbr
 from napari_dlbr.backend.processes import kill_tree
 from napari_dlbr.cli import main
 from napari_dlbr.io.atomic import claimed
+from napari_dlbr.io.weights import load_weights
 
 KILLS = 20
 posix = pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX's processes and limits")
@@ -35,7 +36,7 @@ def finished_work(out):
         if file.name == "report.json":
             found[name] = dlbr.load_result(file.parent).registered.data.tobytes()
         elif file.name == "model.safetensors":
-            values = dlbr.load_weights(file).network.state_dict().values()
+            values = load_weights(file).network.state_dict().values()
             found[name] = [each.numpy().tobytes() for each in values]
         elif file.suffix == ".csv":
             rows = list(csv.DictReader(file.read_text("utf-8").splitlines()))

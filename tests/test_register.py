@@ -18,7 +18,7 @@ from napari_dlbr.core.shapes import paint_ellipsoid
 from napari_dlbr.fitting.matching import Scale
 from napari_dlbr.fitting.refine import SCHEDULE, Round, refine
 from napari_dlbr.fitting.target import prepare_target
-from napari_dlbr.io.weights import save_weights, shipped_weights
+from napari_dlbr.io.weights import load_weights, save_weights, shipped_weights
 from napari_dlbr.workflows import registrar as workflow
 
 
@@ -204,9 +204,9 @@ def test_a_gpu_out_of_memory_falls_back_to_the_cpu(specimen, template, monkeypat
 
 def test_no_tensor_is_made_on_the_default_device(specimen, template):
     """Such a tensor would go unnoticed on a CPU, and break on a GPU."""
-    dlbr.load_weights(shipped_weights("default"))
+    registrar = dlbr.Registrar(template, Settings(interpolation="cubic"))
     with torch.device("meta"):
-        result = dlbr.register(specimen.volume, replace(template), Settings(interpolation="cubic"))
+        result = registrar.register(specimen.volume)
     assert specimen.errors(result.transform).mean() < 3
 
 
@@ -243,7 +243,7 @@ def test_progress_names_the_stages_and_can_cancel(specimen, template):
 @pytest.mark.parametrize("backwards", [False, True])
 def test_the_papers_pipeline_on_a_small_grid(make, tmp_path, backwards):
     template = dlbr.load_template("stand-in")
-    weights = dlbr.load_weights(shipped_weights("dlbr"))
+    weights = load_weights(shipped_weights("dlbr"))
     small = weights.recipe.model_copy(update={"grid": (64, 256, 128)})
     save_weights(replace(weights, recipe=small), tmp_path / "small.safetensors")
     specimen = make("good", 1, upright=True)

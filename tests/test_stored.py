@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import napari_dlbr as dlbr
+from napari_dlbr.io.weights import load_weights
 from napari_dlbr.study.data.cache import prealigned
 from napari_dlbr.study.data.cases import Case, find_cases
 from napari_dlbr.study.training.checkpoints import restore_checkpoint
@@ -70,7 +71,7 @@ def test_a_checkpoint_of_version_1():
         ("result-1", "report.json", dlbr.load_result),
         ("result-1", "transform.safetensors", dlbr.load_result),
         ("template-1", "dlbr-template.json", dlbr.load_template),
-        ("weights-1.safetensors", "", dlbr.load_weights),
+        ("weights-1.safetensors", "", load_weights),
         ("checkpoint-1.safetensors", "", lambda path: restore_checkpoint(path, None, None, {})),
     ],
 )

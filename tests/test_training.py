@@ -1,10 +1,12 @@
 import csv
+import runpy
 import shutil
 import subprocess
 import sys
 import time
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,12 +14,11 @@ import torch
 
 import napari_dlbr as dlbr
 from napari_dlbr.core.methods import NETWORK_NAMES
-from napari_dlbr.io.weights import shipped_weights
+from napari_dlbr.io.weights import load_weights, shipped_weights
 from napari_dlbr.networks.blocks import resized, warp
 from napari_dlbr.networks.pieces import PIECE_VOXELS
 from napari_dlbr.networks.registry import build_network
 from napari_dlbr.study.data.cases import find_cases, split
-from napari_dlbr.study.synthetic.procedural import procedural_template
 from napari_dlbr.study.training import plan
 from napari_dlbr.study.training.examples import Example, random_view
 from napari_dlbr.study.training.fine_tuning import completed
@@ -51,7 +52,7 @@ def table(path):
 
 
 def same_weights(*files):
-    first, second = (dlbr.load_weights(file).network.state_dict().values() for file in files)
+    first, second = (load_weights(file).network.state_dict().values() for file in files)
     return all(map(torch.equal, first, second))
 
 
@@ -67,7 +68,7 @@ def test_a_network_learns_a_known_map(example, tmp_path):
     recipe = dlbr.Recipe(
         network="default", steps=25, augment=False, optimiser="muon", learning_rate=3e-3
     )
-    weights = dlbr.load_weights(train_network([example], [example], recipe, tmp_path, {}))
+    weights = load_weights(train_network([example], [example], recipe, tmp_path, {}))
     scores = weights.record["scores"]
     assert scores["validation_error_um"] < 0.75 * scores["affine_error_um"]
 
@@ -76,7 +77,7 @@ def test_a_network_learns_a_known_map(example, tmp_path):
 def test_a_step_in_pieces_has_the_gradients_of_a_whole_one(example, monkeypatch, similarity):
     recipe = dlbr.Recipe(similarity=similarity, supervision=0, precision="float32")
     network = build_network(recipe)
-    network.load_state_dict(dlbr.load_weights(shipped_weights("dlbr")).network.state_dict())
+    network.load_state_dict(load_weights(shipped_weights("dlbr")).network.state_dict())
     view = random_view(example, None, np.random.default_rng(0), augment=True)
 
     def gradients():
@@ -124,7 +125,7 @@ def test_a_loss_that_is_not_finite_leaves_the_last_good_weights(example, tmp_pat
 
     with pytest.raises(dlbr.DlbrError, match=r"finite at step 4\. The last good weights"):
         train_network([spoilt], [example], recipe, tmp_path, {}, spoil)
-    weights = dlbr.load_weights(tmp_path / "model.safetensors")
+    weights = load_weights(tmp_path / "model.safetensors")
     assert weights.record["scores"]["step"] == 2
     assert all(parameter.isfinite().all() for parameter in weights.network.parameters())
 
@@ -162,7 +163,7 @@ def test_strata_come_from_subfolders_or_a_table(data_set, tmp_path):
 def test_train_and_then_register(train, run, data_set, template_folder, tmp_path, name):
     assert train("--network", name, "--steps", 2, *GRID * (name != "default"))[0] == 0
     weights = tmp_path / "run" / "model.safetensors"
-    assert len(dlbr.load_weights(weights).record["training_stacks"]) == 2
+    assert len(load_weights(weights).record["training_stacks"]) == 2
     assert list((tmp_path / "run" / "tensorboard").iterdir())
     call = (
         "register",
@@ -178,7 +179,7 @@ def test_train_and_then_register(train, run, data_set, template_folder, tmp_path
     assert status == 2 and "another template" in err
     assert run(*call, "--template", template_folder)[0] == 0
     report = dlbr.load_report(tmp_path / "good-0000")
-    assert report.provenance.weights_sha256 == dlbr.load_weights(weights).checksum
+    assert report.provenance.weights_sha256 == load_weights(weights).checksum
 
 
 def test_more_steps_go_on_from_the_cache_and_the_checkpoint(train, tmp_path, monkeypatch):
@@ -285,10 +286,12 @@ def test_two_processes_train_one_model(train, data_set, template_folder, tmp_pat
     subprocess.run([*torchrun, *meeting, *map(str, command)], check=True, timeout=300)
     train("--steps", 3, *GRID)
     two, one = (tmp_path / name / "model.safetensors" for name in ("two", "run"))
-    assert dlbr.load_weights(two).record["processes"] == 2 and not same_weights(one, two)
+    assert load_weights(two).record["processes"] == 2 and not same_weights(one, two)
     assert len(table(tmp_path / "two" / "curves.csv")) == 3
 
 
 def test_procedural_templates_follow_their_seed():
+    script = Path(__file__).parents[1] / "scripts" / "procedural.py"
+    procedural_template = runpy.run_path(str(script))["procedural_template"]
     first, again, other = (procedural_template(seed).checksum for seed in (1, 1, 2))
     assert first == again != other

@@ -124,7 +124,8 @@ METHODS = {method.name: method for method in _TABLE}
 NETWORK_NAMES = tuple(name for name, method in METHODS.items() if method.is_network)
 
 if TYPE_CHECKING:
-    MethodName = NetworkName = str
+    MethodName = str
+    NetworkName = str
 else:
     MethodName, NetworkName = Literal[*METHODS], Literal[*NETWORK_NAMES]
 

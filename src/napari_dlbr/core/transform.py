@@ -87,6 +87,15 @@ class Transform:
     specimen_grid: Grid
     field: Field | None = None
 
+    def fault(self) -> str | None:
+        """Say why this is no usable map, if it is not."""
+        affine, field = self.affine, self.field
+        if affine.shape != (4, 4) or not np.isfinite(affine).all() or not np.linalg.det(affine):
+            return "its affine cannot be inverted"
+        if field and field.vectors.shape != (3, *field.grid.shape):
+            return "its field does not fit its grid"
+        return "its field is not finite" if field and not np.isfinite(field.vectors).all() else None
+
     def corrected_by(self, rest: "Transform") -> "Transform":
         """Compose this pre-alignment with the map that was fitted to the pre-aligned stack."""
         return replace(self, affine=self.affine @ rest.affine, field=rest.field)

@@ -53,7 +53,7 @@ def smoothed(image: Image, spacing: ArrayLike, sigma: ArrayLike) -> Image:
 
 def further_blur(grid: Grid, sigma: ArrayLike) -> np.ndarray:
     """What to add to the blur that an image has from its voxels' size, to reach `sigma`."""
-    return np.sqrt(np.maximum(np.square(sigma) - np.square(grid.spacing) / 8, 0))
+    return np.sqrt(np.maximum(np.square(np.asarray(sigma)) - np.square(grid.spacing) / 8, 0))
 
 
 def normalise(image: Image, spacing: float, name: str) -> Image:

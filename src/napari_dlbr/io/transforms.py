@@ -47,19 +47,11 @@ def load_transform(path: str | Path) -> Transform:
             if "field_grid" in header:
                 field = Field(stored.get_tensor("field"), Grid(**header["field_grid"]))
             grids = Grid(**header["template_grid"]), Grid(**header["specimen_grid"])
-            return _checked(Transform(stored.get_tensor("affine"), *grids, field))
+            transform = Transform(stored.get_tensor("affine"), *grids, field)
+        if fault := transform.fault():
+            raise ValueError(fault)
     except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise UnreadableFile(
             f"{file} is damaged, or is no transform ({error}). Register the stack again."
         ) from error
-
-
-def _checked(transform: Transform) -> Transform:
-    affine, field = transform.affine, transform.field
-    if affine.shape != (4, 4) or not np.isfinite(affine).all() or not np.linalg.det(affine):
-        raise ValueError("its affine cannot be inverted")
-    if field is not None and field.vectors.shape != (3, *field.grid.shape):
-        raise ValueError("its field does not fit its grid")
-    if field is not None and not np.isfinite(field.vectors).all():
-        raise ValueError("its field is not finite")
     return transform

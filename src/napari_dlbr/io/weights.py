@@ -40,14 +40,9 @@ def weights_for(settings: Settings, template: Template) -> Weights | None:
     recipe, record = weights.recipe, weights.record
     if recipe.network != method:
         raise UsageError(f"{path} was trained for `method={recipe.network}`. Use it with that.")
-    if (
-        method != "default"
-        and (settings.grid or settings.preset)
-        and settings.shape != recipe.shape
-    ):
-        raise UsageError(
-            f"These weights were trained on the grid {recipe.shape}. Ask for no other."
-        )
+    asked = method != "default" and (settings.grid or settings.preset)
+    if asked and settings.shape != recipe.shape:
+        raise UsageError(f"These weights are for the grid {recipe.shape}. Ask for no other.")
     general = settings.any_template or record.get("any_template")
     if not general and record.get("template_sha256") != template.checksum:
         raise UsageError(

@@ -18,4 +18,4 @@ def build_network(recipe: Recipe) -> Network:
         network = network_class(recipe.network)(recipe.shape)
     if recipe.integration != "published":
         network.integrates = recipe.integration == "on"
-    return network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last_3d)

@@ -1,6 +1,6 @@
 """Work on a Dask cluster. The workers must see the stacks and the output at the same paths."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import lru_cache
 from threading import Lock
 
@@ -22,7 +22,7 @@ def on_cluster[Job, T](
     settings: Settings,
     template: Template,
     progress: Progress,
-) -> Iterator[tuple[Job, T | None]]:
+) -> Generator[tuple[Job, T | None]]:
     """Yield each job with `work(job, registrar=...)`, or with None where it killed its workers."""
     try:
         from distributed import Client, KilledWorker, as_completed

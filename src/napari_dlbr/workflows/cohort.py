@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_dlbr.core.cores import on_all_cores
+from napari_dlbr.backend.threads import in_parallel
 from napari_dlbr.core.errors import DlbrError, UsageError
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.core.report import Report
@@ -64,9 +64,9 @@ def average(
                 f"{folder} has another grid or bit depth than {first}. Average them separately."
             )
         planes = range(len(count))
-        on_all_cores(partial(_add, mean, squares, count, stack, imaged, orders[folder]), planes)
+        in_parallel(partial(_add, mean, squares, count, stack, imaged, orders[folder]), planes)
         del result, stack, imaged
-    on_all_cores(partial(_to_spread, squares, count), planes)
+    in_parallel(partial(_to_spread, squares, count), planes)
     names = tuple(reports[first].channels)
     cohort = Cohort(
         Volume(mean, grid, names, "mean"),

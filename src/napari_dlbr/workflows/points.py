@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from napari_dlbr.core.cores import on_all_cores
+from napari_dlbr.backend.threads import in_parallel
 from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.transform import Transform
@@ -106,7 +106,7 @@ def _map(transform: Transform, points: np.ndarray, to: Space) -> tuple[np.ndarra
         else:
             mapped[part] = transform.to_specimen(points[part])
 
-    on_all_cores(fill, range(0, len(points), _POINTS_AT_ONCE))
+    in_parallel(fill, range(0, len(points), _POINTS_AT_ONCE))
     in_template, in_specimen = (mapped, points) if to == "template" else (points, mapped)
     fitted &= transform.template_grid.contains(in_template)
     fitted &= transform.specimen_grid.contains(in_specimen)

@@ -168,7 +168,7 @@ class Registrar:
             self.target, reference, fit.transform, evidence.folded_share, report
         )
         progress("assess", 1.0)
-        weights, device = self.weights and self.weights.checksum, str(self.device)
+        weights, device = self.weights.checksum if self.weights else None, str(self.device)
         return Report(
             status=status,
             flags=flags,

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_dlbr.core.cores import on_all_cores
+from napari_dlbr.backend.threads import in_parallel
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.transform import Field
 
@@ -134,5 +134,5 @@ def _tabulated(displacement: Displacement, grid: Grid) -> Field:
         index = np.column_stack(np.unravel_index(np.arange(start, stop), grid.shape))
         vectors[:, start:stop] = displacement(grid.to_world(index)).T
 
-    on_all_cores(fill, range(0, count, _POINTS_AT_ONCE))
+    in_parallel(fill, range(0, count, _POINTS_AT_ONCE))
     return Field(vectors.reshape(3, *grid.shape), grid)

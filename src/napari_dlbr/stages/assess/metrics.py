@@ -22,6 +22,8 @@ BINS = 64
 SCORED_VOXELS = 10_000_000
 _PIECE_VOXELS = 2**18
 
+Ellipsoids = list[tuple[tuple[slice, ...], Tensor]]
+
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
@@ -30,13 +32,12 @@ class Scorer:
     volume: Volume
     fixed: Tensor
     landmarks: Landmarks
-    ellipsoids: list[tuple[tuple[slice, ...], Tensor]]
+    ellipsoids: Ellipsoids
 
     @classmethod
     def of(cls, volume: Volume, landmarks: Landmarks, device: torch.device) -> "Scorer":
         fixed = as_tensor(rescale(volume.data[0], *percentile_range(volume)), device)
-        ellipsoids = [_ellipsoid(volume.grid, p, landmarks.radii, device) for p in landmarks.points]
-        return cls(volume, fixed, landmarks, ellipsoids)
+        return cls(volume, fixed, landmarks, ellipsoids_of(landmarks, volume.grid, device))
 
     def score(self, moved: Tensor, folded_share: float) -> tuple[Metrics, list[LandmarkScore]]:
         """Score a (z, y, x) image in [0, 1] on the template's grid."""
@@ -68,17 +69,6 @@ class Scorer:
         return metrics, rows
 
 
-def local_nmi(moved: Tensor, fixed: Tensor, grid: Grid, landmarks: Landmarks) -> float:
-    """The mean over the landmarks that reach into the grid, or NaN if none does."""
-    ellipsoids = (_ellipsoid(grid, p, landmarks.radii, fixed.device) for p in landmarks.points)
-    scores = [
-        _nmi(_histogram(fixed[box], moved[box], inside))
-        for box, inside in ellipsoids
-        if inside.any()
-    ]
-    return float(np.mean(scores)) if scores else np.nan
-
-
 def template_scorer(target: Target) -> Scorer:
     """Score on the template's own grid, or on every n-th voxel of a large one's finest axes."""
     template, device = target.template, target.device
@@ -104,11 +94,17 @@ def score_fit(
     return scorer.score(as_tensor(moved, target.device), folded_share)
 
 
-def _ellipsoid(
-    grid: Grid, centre: np.ndarray, radii: tuple[float, ...], device: torch.device
-) -> tuple[tuple[slice, ...], Tensor]:
-    box, distance = grid.ellipsoid(centre, radii)
-    return box, torch.from_numpy(distance <= 1).to(device)
+def ellipsoids_of(landmarks: Landmarks, grid: Grid, device: torch.device) -> Ellipsoids:
+    found = (grid.ellipsoid(point, landmarks.radii) for point in landmarks.points)
+    return [(box, torch.from_numpy(distance <= 1).to(device)) for box, distance in found]
+
+
+def local_nmi(moved: Tensor, fixed: Tensor, ellipsoids: Ellipsoids) -> float:
+    """Return the mean over the ellipsoids that hold any voxel, or NaN if none does."""
+    scores = [
+        _nmi(_histogram(fixed[b], moved[b], inside)) for b, inside in ellipsoids if inside.any()
+    ]
+    return float(np.mean(scores)) if scores else np.nan
 
 
 def _global_scores(fixed: Tensor, moved: Tensor) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from napari_dlbr.fitting.affine import AFFINE, RIGID, AffineFitter, Pose, differ
 from napari_dlbr.fitting.normalise import compress, smoothed
 from napari_dlbr.fitting.target import Target
 
-_ANGLES = np.arange(0, 360, 20)
+_ANGLES = range(0, 360, 20)
 _FINALISTS = 4
 
 

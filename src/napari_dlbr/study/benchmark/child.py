@@ -1,48 +1,40 @@
-"""One method on one stack, in a process of its own. It is given the folder of its job.
+"""One method on one stack, in a process of its own.
 
 Only a method that needs torch imports it, so that the memory reported is the method's own.
 """
 
-import json
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from time import perf_counter
-
-import numpy as np
 
 from napari_dlbr.backend.processes import peak_bytes
 from napari_dlbr.core.errors import DlbrError
-from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.methods import METHODS, NETWORK_NAMES, load
 from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import silent
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.io.transforms import TRANSFORM_FILE, save_transform
 from napari_dlbr.stages.deform.baselines import run_baseline
 
-JOB_FILE, COSTS_FILE, MOVING_FILE, FIXED_FILE = "job.json", "costs.json", "moving.npy", "fixed.npy"
 
-
-def main(folder: Path) -> None:
-    job = json.loads((folder / JOB_FILE).read_bytes())
-    settings, grid = Settings.model_validate(job["settings"]), Grid(**job["grid"])
-    moving = Volume(np.load(folder / MOVING_FILE), grid, name=job["name"])
+def timed_fit(
+    settings: Settings, moving: Volume, fixed: Volume | None
+) -> tuple[Transform, dict[str, float]]:
+    """Return the map and what it cost. The default method takes a raw channel, and no `fixed`."""
     costs: dict[str, float] = {}
-    if settings.method == "default":
-        work = _default(moving, settings, costs)
-    else:
-        work = _pairwise(moving, Volume(np.load(folder / FIXED_FILE), grid), settings)
+    work = (
+        _default(moving, settings, costs) if fixed is None else _pairwise(moving, fixed, settings)
+    )
     start = perf_counter()
     transform = work()  # it ends on the CPU, so a GPU has finished
     costs["seconds"] = perf_counter() - start - costs.get("prealign_seconds", 0)
     costs["peak_gb"] = peak_bytes() / 1e9
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         costs["gpu_gb"] = torch.cuda.max_memory_allocated(settings.device) / 1e9
-    save_transform(transform, folder / TRANSFORM_FILE)
-    (folder / COSTS_FILE).write_text(json.dumps(costs))
+    if fault := transform.fault():
+        raise DlbrError(f"Its map is unusable: {fault}.")
+    return transform, costs
 
 
 def _default(stack: Volume, settings: Settings, costs: dict[str, float]) -> Callable[[], Transform]:
@@ -74,10 +66,3 @@ def _pairwise(moving: Volume, fixed: Volume, settings: Settings) -> Callable[[],
     if settings.device != "cpu":
         work()  # a GPU's first pass loads its kernels
     return work
-
-
-if __name__ == "__main__":
-    try:
-        main(Path(sys.argv[1]))
-    except DlbrError as error:
-        sys.exit(str(error))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import prod
+from statistics import fmean, median
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -147,10 +148,10 @@ def error_against(scores: Scores, score: str, label: str) -> Figure | None:
     if not (methods := scores.having("error_um")):
         return None
     figure = Figure((10, 6), layout="constrained")
-    axes, middle = figure.subplots(), np.median if score == "seconds" else np.mean
+    axes, middle = figure.subplots(), median if score == "seconds" else fmean
     methods.sort(key=lambda method: scores.values(method, "error_um").mean())
     for number, method in enumerate(methods, 1):
-        x, y = float(middle(scores.values(method, score))), scores.values(method, "error_um").mean()
+        x, y = middle(list(scores.values(method, score))), scores.values(method, "error_um").mean()
         axes.scatter(x, y, color=_colour(method), label=f"{number}. {display_name(method)}")
         axes.annotate(str(number), (x, y), (4, 3), textcoords="offset points", fontsize=8)
     if score == "seconds":

@@ -2,7 +2,7 @@
 
 import logging
 import platform
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from napari_dlbr.study.benchmark import report
 from napari_dlbr.study.benchmark.methods import StudyMethod, choose_methods
 from napari_dlbr.study.benchmark.rows import Footprint, Row
 from napari_dlbr.study.benchmark.scoring import grid_scorer
-from napari_dlbr.study.benchmark.trials import featured, run_case
+from napari_dlbr.study.benchmark.trials import failure, featured, run_case
 from napari_dlbr.study.data.cases import Case, find_cases
 from napari_dlbr.workflows.cluster import WORKERS_DIED, on_cluster
 from napari_dlbr.workflows.inputs import absolute, template_for, versions
@@ -69,10 +69,13 @@ def run_study(
             for name in (report.CASES_FILE, report.REPORT_PAGE, report.DETAILS):
                 require_new(out / name)
             report.save_cases(out, [])
-        found: dict[str, list[Row]] = {}
-        with closing(_run(cases, compared, study, registrar, out, scheduler, progress)) as running:
-            for rows in running:
-                found[rows[0].case] = rows
+        work, found = partial(run_case, compared=compared, study=study, out=out), {}
+        running = _run(work, cases, registrar, progress)
+        if scheduler is not None:
+            running = on_cluster(scheduler, work, cases, registrar.settings, template, progress)
+        with closing(running):
+            for case, done in running:
+                found[case.name] = done or [failure(case, each, WORKERS_DIED) for each in compared]
                 report.save_cases(out, [row for case in cases for row in found.get(case.name, [])])
         rows = [row for case in cases for row in found[case.name]]
         progress("report", 0.0)
@@ -87,27 +90,11 @@ def run_study(
 
 
 def _run(
-    cases: list[Case],
-    compared: list[StudyMethod],
-    study: Study,
-    registrar: Registrar,
-    out: Path,
-    scheduler: str | None,
-    progress: Progress,
-) -> Generator[list[Row], None, None]:
-    work = partial(run_case, compared=compared, study=study, out=out)
-    if scheduler is None:
-        for done, case in enumerate(cases):
-            span = part_of(progress, "benchmark", done / len(cases), (done + 1) / len(cases))
-            yield work(case, registrar=registrar, progress=span)
-        return
-    for case, rows in on_cluster(
-        scheduler, work, cases, registrar.settings, registrar.template, progress
-    ):
-        names = {"case": case.name, "stratum": case.stratum, "message": WORKERS_DIED}
-        yield rows or [
-            Row.model_validate(names | {"method": e.name, "status": "failed"}) for e in compared
-        ]
+    work: Callable[..., list[Row]], cases: list[Case], registrar: Registrar, progress: Progress
+) -> Generator[tuple[Case, list[Row] | None]]:
+    for done, case in enumerate(cases):
+        span = part_of(progress, "benchmark", done / len(cases), (done + 1) / len(cases))
+        yield case, work(case, registrar=registrar, progress=span)
 
 
 def _facts(

@@ -2,9 +2,10 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
+from napari_dlbr.backend.processes import call_in_child
 from napari_dlbr.core.errors import DlbrError
 from napari_dlbr.core.methods import Prealignment, format_shape
 from napari_dlbr.core.options.study import Study
@@ -15,7 +16,7 @@ from napari_dlbr.fitting.common_grid import paper_fixed, paper_normalised
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.stacks import find_stacks, stack_name
 from napari_dlbr.io.stacks.companions import read_companion
-from napari_dlbr.study.benchmark.isolation import run_isolated
+from napari_dlbr.study.benchmark.child import timed_fit
 from napari_dlbr.study.benchmark.methods import StudyMethod
 from napari_dlbr.study.benchmark.panels import save_panel
 from napari_dlbr.study.benchmark.rows import FORMAT_VERSION, Row, StoredRow, digest
@@ -35,6 +36,12 @@ def panel_file(out: Path, case: str) -> Path:
     return out / "cases" / f"{digest(case)}.png"
 
 
+def failure(case: Case, method: StudyMethod, why: str) -> Row:
+    return Row(
+        case=case.name, stratum=case.stratum, method=method.name, status="failed", message=why
+    )
+
+
 def run_case(
     case: Case,
     compared: list[StudyMethod],
@@ -46,11 +53,10 @@ def run_case(
     trial, rows = _Trial(case, compared, study, registrar, out, progress), []
     for done, method in enumerate(compared):
         trial.progress = part_of(progress, "", done / len(compared), done / len(compared))
-        names = {"case": case.name, "stratum": case.stratum, "method": method.name}
         try:
-            rows.append(trial.row(method, names))
+            rows.append(trial.row(method))
         except DlbrError as error:
-            rows.append(Row.model_validate(names | {"status": "failed", "message": str(error)}))
+            rows.append(failure(case, method, str(error)))
     return rows
 
 
@@ -68,7 +74,8 @@ class _Trial:
     def __post_init__(self) -> None:
         self.target, self.template = self.registrar.target, self.registrar.template
 
-    def row(self, method: StudyMethod, names: dict[str, str]) -> Row:
+    def row(self, method: StudyMethod) -> Row:
+        names = {"case": self.case.name, "stratum": self.case.stratum, "method": method.name}
         file = self.out / "cases" / f"{digest([self.case.name, method.name])}.json"
         fingerprint = digest(
             [FORMAT_VERSION, self._inputs, method.settings.method, method.weights_sha256]
@@ -90,8 +97,8 @@ class _Trial:
         row = Row.model_validate(names | facts | costs | scores)
         if method is featured(self.compared):
             save_panel(self._known, transform, scorer, panel_file(self.out, self.case.name))
-        with staged(file, replace=True) as partial:
-            partial.write_text(
+        with staged(file, replace=True) as temporary:
+            temporary.write_text(
                 StoredRow(fingerprint=fingerprint, row=row).model_dump_json(), "utf-8"
             )
         return row
@@ -99,12 +106,16 @@ class _Trial:
     def _fit(self, method: StudyMethod) -> tuple[Transform, dict[str, float]]:
         settings, limit = method.settings, self.study.time_limit
         if method.shape is None:
-            return run_isolated(settings, self._channel, None, limit, self.progress)
+            return call_in_child(
+                partial(timed_fit, settings, self._channel, None), limit, self.progress
+            )
         if isinstance(entry := self._shared_start, DlbrError):
             raise entry
         fixed, start = self.target.cached(paper_fixed, method.shape), entry.transform()
         moving = replace(entry.image(method.shape, fixed.grid), name=self.case.name)
-        rest, costs = run_isolated(settings, moving, fixed, limit, self.progress)
+        rest, costs = call_in_child(
+            partial(timed_fit, settings, moving, fixed), limit, self.progress
+        )
         return start.corrected_by(rest), costs | {"prealign_seconds": entry.seconds}
 
     @cached_property

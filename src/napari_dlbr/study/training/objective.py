@@ -15,7 +15,7 @@ from napari_dlbr.networks import losses
 from napari_dlbr.networks.base import Network, Prediction
 from napari_dlbr.networks.blocks import resized
 from napari_dlbr.networks.pieces import in_pieces
-from napari_dlbr.stages.assess.metrics import local_nmi
+from napari_dlbr.stages.assess.metrics import ellipsoids_of, local_nmi
 from napari_dlbr.study.training.examples import Example, View, random_view
 from napari_dlbr.study.training.plan import piece_voxels
 
@@ -54,10 +54,10 @@ class Objective(nn.Module):
             with quick_precision(view.pair.device, self.recipe.precision):
                 prediction = self.network(view.pair, self._pieces(view))
             moved = self._compared(view.pair, prediction, lambda moved, _: moved, view)
-            marks = example.target.template.landmarks
+            marks = ellipsoids_of(example.target.template.landmarks, view.grid, moved.device)
             row = {
                 "validation_loss": float(self._loss(prediction, view)),
-                "local_nmi": local_nmi(moved[0, 0], view.pair[1], view.grid, marks),
+                "local_nmi": local_nmi(moved[0, 0], view.pair[1], marks),
             }
             if view.truth is not None:
                 row["validation_error_um"] = float(_error(prediction.field, view))
