@@ -17,12 +17,7 @@ def threads(request):
 def test_pieces_get_one_thread_each_and_leave_torch_as_it_was():
     before, heard = torch.get_num_threads(), []
     answers = in_parallel(lambda n: (n, torch.get_num_threads()), range(4), heard.append)
-    assert answers == [(n, 1) for n in range(4)] and heard == [
-        0.25,
-        0.5,
-        0.75,
-        1,
-    ]
+    assert answers == [(n, 1) for n in range(4)] and heard == [0.25, 0.5, 0.75, 1]
     with pytest.raises(ZeroDivisionError):
         in_parallel(lambda n: 1 / n, range(4))
     with ThreadPoolExecutor() as later:

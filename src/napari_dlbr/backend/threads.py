@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from importlib import import_module
-from threading import Lock
+from threading import Barrier, Lock
 
 _CURRENT: "ContextVar[ThreadPool | None]" = ContextVar("thread pool", default=None)
 _SETTING_THREADS = Lock()
@@ -30,6 +30,8 @@ class ThreadPool:
         with _SETTING_THREADS:
             self.size = min(torch.get_num_threads() if torch else usable_cores(), most)
         self.executor = ThreadPoolExecutor(self.size, "dlbr", _keep_to_one_core if torch else None)
+        if torch and self.size > 1:  # all start now, so that torch is touched once and no more
+            list(self.executor.map(Barrier.wait, [Barrier(self.size)] * self.size))
 
     def serve[**P, T](self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call `work`, with this pool behind every `in_parallel` that it calls."""
