@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from napari_dlbr.core.regions import Regions
 from napari_dlbr.core.volume import Volume
 
 PAPER_RADII = (61.9, 34.5, 35.4)
@@ -32,13 +33,17 @@ class Template:
     """A one-channel volume with its landmarks.
 
     `mask`, where there is one, outlines the tissue and may lie on a grid of its own.
-    `checksum` is the SHA-256 of the voxels, the mask and their geometry.
+    `checksum` is the SHA-256 of the voxels, the mask and their geometry. It does not depend on
+    the landmarks or the regions, which may be corrected without making results stale.
+    `divisions` are a handful of coarse regions, such as the thorax, that fill the whole grid.
     """
 
     volume: Volume
     mask: Volume | None
     landmarks: Landmarks
     checksum: str
+    regions: Regions | None = None
+    divisions: Regions | None = None
 
     @property
     def name(self) -> str:

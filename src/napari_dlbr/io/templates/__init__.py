@@ -11,16 +11,18 @@ import numpy as np
 
 from napari_dlbr.core.errors import DlbrError, MissingVoxelSize, UsageError
 from napari_dlbr.core.progress import Progress, silent
+from napari_dlbr.core.regions import Regions
 from napari_dlbr.core.template import Landmarks, Template
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.atomic import staged
+from napari_dlbr.io.labels import read_regions, write_regions
 from napari_dlbr.io.landmarks import read_landmarks, write_landmarks
 from napari_dlbr.io.stacks import find_stacks, read_stack, stack_name, write_volume
 from napari_dlbr.io.stacks.companions import read_mask
 from napari_dlbr.io.stacks.reading import read_grid
 from napari_dlbr.io.templates import larvalign
 from napari_dlbr.io.templates.automatic import automatic_landmarks
-from napari_dlbr.io.templates.stand_in import draw_stand_in
+from napari_dlbr.io.templates.stand_in import draw_stand_in, draw_stand_in_regions
 from napari_dlbr.io.versions import check_version
 
 FORMAT_VERSION = 1
@@ -45,7 +47,7 @@ def load_template(
         marks = None if landmarks is None else read_landmarks(Path(landmarks))
         if source == "stand-in":
             image, outline, drawn = draw_stand_in()
-            return make_template(image, outline, marks or drawn)
+            return make_template(image, outline, marks or drawn, draw_stand_in_regions())
         path = larvalign.fetch_larvalign(progress) if source == "larvalign" else Path(source)
         if not path.exists():
             raise UsageError(
@@ -61,7 +63,10 @@ def load_template(
 
 
 def make_template(
-    volume: Volume, mask: Volume | None = None, landmarks: Landmarks | None = None
+    volume: Volume,
+    mask: Volume | None = None,
+    landmarks: Landmarks | None = None,
+    regions: Regions | None = None,
 ) -> Template:
     """A template from an image in memory. Without landmarks it gets automatic ones."""
     if len(volume.data) > 1:
@@ -85,7 +90,7 @@ def make_template(
         known = larvalign.is_larvalign(volume)
         own = larvalign.larvalign_landmarks() if known else automatic_landmarks(mask or volume)
         landmarks = own if landmarks is None else _completed(landmarks, own)
-    return Template(volume, mask, landmarks, digest.hexdigest())
+    return Template(volume, mask, landmarks, digest.hexdigest(), regions)
 
 
 def save_template(template: Template, folder: str | Path) -> None:
@@ -96,6 +101,8 @@ def save_template(template: Template, folder: str | Path) -> None:
             inside = replace(mask, data=(mask.data != 0).astype(np.uint8))
             write_volume(inside, partial / "mask.nrrd")
         write_landmarks(template.landmarks, partial / "landmarks.csv")
+        if template.regions is not None:
+            write_regions(template.regions, partial / "regions.nrrd")
         (partial / _VERSION_FILE).write_text(json.dumps({"format_version": FORMAT_VERSION}))
 
 
@@ -121,20 +128,7 @@ def _load_folder(
     folder: Path, voxel_size: Sequence[float] | None, landmarks: Landmarks | None
 ) -> Template:
     _check_format(folder / _VERSION_FILE)
-    stacks = [path for path in find_stacks([folder]) if path.parent == folder]
-
-    def named(names: Sequence[str]) -> Path | None:
-        for name in names:
-            found = [path for path in stacks if stack_name(path).casefold() == name.casefold()]
-            if len(found) > 1:
-                raise UsageError(
-                    f"{folder} holds both {found[0].name} and {found[1].name}. Keep one."
-                )
-            if found:
-                return found[0]
-        return None
-
-    image_path, mask_path = named(_IMAGE_NAMES), named(_MASK_NAMES)
+    image_path, mask_path = _image_named(folder, _IMAGE_NAMES), _image_named(folder, _MASK_NAMES)
     if image_path is None:
         raise UsageError(
             f"{folder} holds no image named template.*. Rename the image, or name it directly."
@@ -147,4 +141,23 @@ def _load_folder(
     tables = [path for path in folder.iterdir() if path.name.casefold() == "landmarks.csv"]
     if landmarks is None and tables:
         landmarks = read_landmarks(tables[0])
-    return make_template(volume, mask, landmarks)
+    labels = regions_file(folder)
+    regions = None if labels is None else read_regions(labels, volume)
+    return make_template(volume, mask, landmarks, regions)
+
+
+def regions_file(folder: Path) -> Path | None:
+    """The label image of a template folder, if it has one."""
+    return _image_named(folder, ("regions",))
+
+
+def _image_named(folder: Path, names: Sequence[str]) -> Path | None:
+    """The image in a folder that has the first of these names that any has."""
+    stacks = [path for path in find_stacks([folder]) if path.parent == folder]
+    for name in names:
+        found = [path for path in stacks if stack_name(path).casefold() == name.casefold()]
+        if len(found) > 1:
+            raise UsageError(f"{folder} holds both {found[0].name} and {found[1].name}. Keep one.")
+        if found:
+            return found[0]
+    return None

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_dlbr.core.grid import Grid
+from napari_dlbr.core.regions import Region, Regions, Side
 from napari_dlbr.core.shapes import paint_ellipsoid, paint_tube, smooth_noise
 from napari_dlbr.core.template import Landmarks
 from napari_dlbr.core.volume import Volume
@@ -17,6 +18,17 @@ NAME = "stand-in (a drawing, not anatomy)"
 
 _GRID = Grid((56, 232, 176), (3.2, 2.5, 2.5))
 _MIDLINE = 219.0
+_REGIONS = (
+    # Name, colour, then the centre (x from the midline) and radii of an ellipsoid on each side.
+    ("lobe", "#78c679", (76, 120, 62), (34, 46, 42)),
+    ("cup", "#88419d", (106, 145, 128), (36, 42, 26)),
+    ("stalk head", "#fd8d3c", (102, 112, 76), (11, 12, 12)),
+    ("neck", "#ce1256", (62, 195, 28), (20, 28, 26)),
+    ("knot 1", "#0570b0", (48, 245, 50), (12, 14, 16)),
+    ("knot 2", "#74a9cf", (48, 287, 50), (12, 14, 16)),
+    ("knot 3", "#008c8f", (48, 329, 50), (12, 14, 16)),
+    ("cord", "#b9563e", (67, 400, 21), (16, 55, 19)),
+)
 
 
 def draw_stand_in() -> tuple[Volume, Volume, Landmarks]:
@@ -78,3 +90,22 @@ def draw_stand_in() -> tuple[Volume, Volume, Landmarks]:
         Volume(mask.astype(np.uint8), _GRID),
         Landmarks(names, np.array(points), regions, "stand-in"),
     )
+
+
+def draw_stand_in_regions() -> Regions:
+    """Eight regions of the drawing, each with a left and a right half."""
+    labels = np.zeros(_GRID.shape, np.uint8)
+    axes = np.ix_(
+        *(np.arange(n) * step for n, step in zip(_GRID.shape, _GRID.spacing, strict=True))
+    )
+    halves: tuple[tuple[Side, int, int], ...] = (("left", 1, 100), ("right", -1, 200))
+    table = []
+    for number, (name, colour, (z, y, x), radii) in enumerate(_REGIONS, 1):
+        table.append(Region(number, name, name, colour=colour))
+        for side, sign, offset in halves:
+            around = zip(axes, (z, y, _MIDLINE + sign * x), radii, strict=True)
+            labels[sum(((axis - c) / r) ** 2 for axis, c, r in around) <= 1] = number + offset
+            key, title = f"{name} {side[0].upper()}", f"{side} {name}"
+            table.append(Region(number + offset, key, title, None, side, colour, number))
+    credit = "The regions are parts of a drawing, not anatomy."
+    return Regions(Volume(labels, _GRID, ("regions",), "regions"), tuple(table), credit)
