@@ -1,6 +1,6 @@
 """A stack in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,12 +18,18 @@ class Volume:
     """A (c, z, y, x) array in its original type, with its grid and channel names.
 
     A (z, y, x) array is taken as one channel. `name` stands for the stack in messages.
+
+    `imaged` is None, or a boolean array that broadcasts to (z, y, x) and is False where nothing
+    was scanned, as between the tiles of a mosaic. NaN voxels are unimaged too.
+    `slice_direction` is a sentence on which way the slices were taken to run, and why.
     """
 
     data: np.ndarray
     grid: Grid
     channels: tuple[str, ...] = ()
     name: str = "stack"
+    imaged: np.ndarray | None = None
+    slice_direction: str = ""
 
     def __post_init__(self) -> None:
         data = self.data[None] if self.data.ndim == 3 else self.data
@@ -32,6 +38,8 @@ class Volume:
         channels = tuple(self.channels) or numbered_channels(len(data))
         if len(channels) != len(data):
             raise ValueError(f"{len(channels)} names were given for {len(data)} channels")
+        if self.imaged is not None:
+            np.broadcast_to(self.imaged, self.grid.shape)  # raises if it does not fit
         object.__setattr__(self, "data", data)
         object.__setattr__(self, "channels", channels)
 
@@ -49,4 +57,4 @@ class Volume:
 
     def select(self, index: int) -> "Volume":
         """One channel, without a copy."""
-        return Volume(self.data[index], self.grid, (self.channels[index],), self.name)
+        return replace(self, data=self.data[index], channels=(self.channels[index],))
