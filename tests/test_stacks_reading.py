@@ -219,7 +219,7 @@ def test_of_two_unnamed_axes_the_longer_is_z(tmp_path, stored):
     same(voxels(tmp_path / "a.tif"), CZYX)
 
 
-def write_lsm(path, compressed):
+def write_lsm(path, compressed, positions_xyz=()):
     """Each slice is a page with one strip to a channel, followed by its thumbnail."""
     header = np.zeros((), tifffile.TIFF.CZ_LSMINFO)
     header["MagicNumber"], header["StructureSize"] = 67127628, header.nbytes
@@ -227,10 +227,11 @@ def write_lsm(path, compressed):
         header[f"Dimension{axis}"] = size
     for axis, step in zip("ZYX", SIZE, strict=True):
         header[f"VoxelSize{axis}"] = step * 1e-6
+    header["DimensionM"] = len(positions_xyz)
     blank = header.tobytes()
     with tifffile.TiffWriter(path) as file:
-        for z in range(5):
-            planes = CZYX[:, z]
+        for tile, z in np.ndindex(len(positions_xyz) or 1, 5):
+            planes = TCZYX[tile, :, z]
             file.write(
                 iter([imagecodecs.lzw_encode(p.tobytes()) for p in planes])
                 if compressed
@@ -241,7 +242,7 @@ def write_lsm(path, compressed):
                 planarconfig="separate",
                 compression="lzw" if compressed else None,
                 metadata=None,
-                extratags=[(34412, "B", len(blank), blank, True)] if z == 0 else [],
+                extratags=[(34412, "B", len(blank), blank, True)] if z == tile == 0 else [],
             )
             thumbnail = np.zeros((3, 4, 4), np.uint8)
             file.write(thumbnail, photometric="rgb", planarconfig=2, subfiletype=1, metadata=None)
@@ -252,7 +253,14 @@ def write_lsm(path, compressed):
     header["OffsetChannelColors"] = len(content)
     names = b"".join(struct.pack("<I", 7) + name for name in (b"Ch1-T1\0", b"Ch2-T2\0"))
     colours = struct.pack("<6I8x", 32 + len(names), 2, 2, 24, 32, 0) + names
-    path.write_bytes(content.replace(blank, header.tobytes()) + colours)
+    header["OffsetTilePositions"] = len(content + colours)
+    tiles = struct.pack("<I", len(positions_xyz)) + np.multiply(positions_xyz, 1e-6).tobytes()
+    path.write_bytes(content.replace(blank, header.tobytes()) + colours + tiles)
+
+
+def test_lsm_tiles_are_joined(tmp_path):
+    write_lsm(tmp_path / "a.lsm", False, [(0, 0, 0), (1.75, 0, 0)])
+    same(read_stack(tmp_path / "a.lsm").data, np.concatenate(TCZYX, axis=-1))
 
 
 @pytest.mark.parametrize("compressed", [False, True])

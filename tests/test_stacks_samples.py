@@ -1,7 +1,9 @@
 """Files written by microscopes and their software, against the values published with them."""
 
 import shutil
+from dataclasses import replace
 
+import liffile
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -10,6 +12,7 @@ from nd2 import ND2File
 from napari_dlbr.core.errors import MissingVoxelSize, NotAVolume, UnreadableFile
 from napari_dlbr.io.stacks import describe, find_stacks, read_stack, stack_files
 
+TILED_LIF = "PR2729_frameOrderCombinedScanTypes.lif"
 SAMPLES = {
     "0T-4C-5Z.czi": ((4, 5, 32, 32), "uint16", (1, 0.62048, 0.62048), 1359334),
     "CellDivision_T3_Z5_CH2_X240_Y170_comp1.czi": ((2, 5, 170, 240), "uint16", None, 1308355531),
@@ -18,9 +21,6 @@ SAMPLES = {
     "test_image.nd2": ((4, 18, 40, 40), "uint16", (5, 0.69444, 0.69444), 17147116),
     "test_image.tif": ((4, 18, 40, 40), "uint16", (5, 0.69444, 0.69444), 17147116),
     "c061AG-small-section.tif": ((1, 26, 236, 277), "uint8", (1.2, 0.28839, 0.28839), 30297624),
-    "PR2729_frameOrderCombinedScanTypes.lif": (
-        (2, 3, 64, 64), "uint8", (6.22761, 3.96825, 3.96825), 12632064,
-    ),
     "xz-example.lif": ((2, 128, 23, 128), "uint8", (0.14028, 0.22906, 0.14028), 4624148),
     "multi-channel-z-series.ome.tif": ((3, 5, 167, 439), "int8", None, 51894749),
     "cells3d2ch_legacy.tiff": ((2, 60, 66, 85), "uint16", (1, 1, 1), 3319768294),
@@ -52,7 +52,7 @@ def test_shape_type_voxel_size_and_sum(shared_data, name):
     assert all(array.flags.c_contiguous and array.flags.writeable for array in arrays)
 
 
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("name", [*SAMPLES, TILED_LIF])
 @pytest.mark.parametrize("share", [0.001, 0.5, 0.97])
 def test_a_cut_file_is_refused_or_has_lost_no_voxel(shared_data, tmp_path, capfd, name, share):
     whole, cut = shared_data / "formats" / name, tmp_path / name
@@ -108,11 +108,47 @@ def test_nd2_frames_that_were_never_saved_are_not_zeros(shared_data, monkeypatch
 
 
 def test_a_negative_z_step_is_a_mirrored_grid(shared_data):
-    path = shared_data / "formats/PR2729_frameOrderCombinedScanTypes.lif"
+    path = shared_data / "formats" / TILED_LIF
     for size in (None, (3, 2, 1)):
-        grid = read_stack(path, series=4, time_point=1, voxel_size=size).grid
+        grid = read_stack(path, time_point=1, voxel_size=size).grid
         np.testing.assert_array_equal(grid.direction, np.diag([-1, 1, 1]))
         assert min(grid.spacing) > 0
+
+
+def test_leica_tiles_are_joined(shared_data):
+    path = shared_data / "formats" / TILED_LIF
+    tiles = liffile.imread(path)
+    assert tiles.sum() == 12632064
+    volume = read_stack(path, time_point=2)
+    assert volume.grid.spacing == pytest.approx((6.22761, 3.96825, 3.96825), abs=1e-5)
+    # The tiles lie 132.8 µm apart, which is 33 voxels, and the second is below the first.
+    assert volume.data.shape == (2, 3, 97, 97) and volume.imaged is None
+    np.testing.assert_array_equal(volume.data[..., :64, :64], tiles[1, 0].swapaxes(0, 1))
+    np.testing.assert_array_equal(
+        volume.data[..., 64:, :64], tiles[1, 1, ..., 31:, :].swapaxes(0, 1)
+    )
+
+
+def test_tiles_that_were_never_scanned_are_not_imaged(shared_data):
+    volume = read_stack(shared_data / "formats/mosaic-with-gaps.czi")
+    assert volume.imaged.shape == (1, 221, 151) and not volume.imaged.all()
+    np.testing.assert_array_equal(volume.data[1] == 100, volume.imaged.repeat(50, axis=0))
+    assert volume.select(0).imaged is volume.imaged
+
+
+def test_the_instruments_own_word_on_direction(shared_data, monkeypatch):
+    (zeiss,) = describe(shared_data / "formats/0T-4C-5Z.czi")
+    assert "forwards" in zeiss.slice_direction and "right-handed" in zeiss.slice_direction
+    path = shared_data / "formats/test_image.nd2"
+    upwards = read_stack(path)
+    assert not upwards.grid.mirrored and "bottom to top" in upwards.slice_direction
+    with ND2File(path) as file:
+        (loop,) = file.experiment
+    loop = replace(loop, parameters=replace(loop.parameters, bottomToTop=False))
+    monkeypatch.setattr(ND2File, "experiment", [loop])
+    downwards = read_stack(path)
+    assert downwards.grid.mirrored and "top to bottom" in downwards.slice_direction
+    np.testing.assert_array_equal(downwards.data, upwards.data)
 
 
 def test_planes_are_no_volumes(shared_data):

@@ -8,11 +8,12 @@ import napari_dlbr as api
 from napari_dlbr.cli.flags import (
     AddCommand,
 )
+from napari_dlbr.core.options.reading import ReadOptions
 
 
 def info(args: Namespace) -> None:
     """Say what a stack holds."""
-    found = api.describe(args.file)
+    found = api.describe(args.file, axes=args.axes)
     if args.json:
         print(json.dumps({"series": [asdict(series) for series in found]}))
         return
@@ -29,8 +30,11 @@ def info(args: Namespace) -> None:
         )
         print("  channels:", ", ".join(f"{i} ({c})" for i, c in enumerate(series.channels, 1)))
         print("  time points:", series.time_points)
+        if series.is_volume:
+            print(f"  {series.slice_direction}")
 
 
 def add_commands(command: AddCommand) -> None:
     sub = command(info, file="A stack.")
     sub.add_argument("--json", action="store_true", help="Answer in JSON.")
+    sub.add_argument("--axes", help=ReadOptions.model_fields["axes"].description)

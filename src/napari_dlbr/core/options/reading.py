@@ -30,3 +30,8 @@ class ReadOptions(Options, frozen=True):
         default=None,
         description="In µm. Overrides the file, and is required where the file has none.",
     )
+    axes: str | None = Field(
+        default=None,
+        description="The file's axes, where it has them wrong: ZYXC if channels come last, "
+        "or ZC2YX for two channels in alternating pages.",
+    )

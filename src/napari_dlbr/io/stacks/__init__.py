@@ -3,8 +3,8 @@
 A format's library is imported only when a file of that format is met.
 """
 
-from napari_dlbr.io.stacks.discovery import find_stacks, stack_files
-from napari_dlbr.io.stacks.formats import stack_name
+from napari_dlbr.io.stacks.channels import stack_name
+from napari_dlbr.io.stacks.discovery import find_stacks, find_unreadable, is_stack, stack_files
 from napari_dlbr.io.stacks.reading import describe, read_stack
 from napari_dlbr.io.stacks.series import SeriesInfo
 from napari_dlbr.io.stacks.writing import check_writable, write_volume
@@ -14,6 +14,8 @@ __all__ = [
     "check_writable",
     "describe",
     "find_stacks",
+    "find_unreadable",
+    "is_stack",
     "read_stack",
     "stack_files",
     "stack_name",

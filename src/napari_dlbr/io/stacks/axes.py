@@ -40,3 +40,8 @@ def extra_positions(name: str, sizes: Mapping[str, int]) -> Iterator[tuple[str, 
         chosen = dict(zip(extra, index, strict=True))
         parts = [f"{_NAMES.get(a, a)} {i + 1}" for a, i in chosen.items() if extra[a] > 1]
         yield " ".join([name, *parts]).strip(), chosen
+
+
+def spectrum_as_channels(axes: Sequence[str], spectrum: str) -> list[str]:
+    """The axes, with that of a spectral scan as the channels if there are no others."""
+    return ["C" if axis == spectrum and "C" not in axes else axis for axis in axes]

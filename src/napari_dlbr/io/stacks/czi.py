@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import reduce
 from pathlib import Path
 from xml.etree.ElementTree import Element, fromstring
 
@@ -11,9 +12,10 @@ from czifile import CziDirectoryEntryDV as Block
 from czifile import CziFile, CziImage
 
 from napari_dlbr.io.numerals import to_micrometres
-from napari_dlbr.io.stacks.errors import UnsupportedFile, logged_damage_raises
+from napari_dlbr.io.stacks.errors import STOPPED_EARLY, UnsupportedFile, logged_damage_raises
 from napari_dlbr.io.stacks.placement import Placement
 from napari_dlbr.io.stacks.series import Series
+from napari_dlbr.io.stacks.tiles import covered
 
 _SERIES_AXES = {"B": "block", "V": "view", "R": "rotation", "I": "light", "H": "phase"}
 _DIMENSIONS = "Metadata/Information/Image/Dimensions"
@@ -62,10 +64,7 @@ def _series(file: CziFile, header: Element, blocks: list[Block], name: str) -> S
         for channel, out in zip(samples, outputs, strict=True):
             own = tuple(block for block in now if channel in _span(block, "C"))
             if len({z for block in own for z in _span(block, "Z")}) < len(slices):
-                raise UnsupportedFile(
-                    "lacks some slices of a channel, as when a scan is stopped early. "
-                    "Save the complete slices and channels from ZEN with Create Image Subset."
-                )
+                raise UnsupportedFile(STOPPED_EARLY)
             image = CziImage(file, own, squeeze=False, roi=whole.bbox)
             # Threads would let any of two overlapping tiles end up on top.
             workers = 1 if len(own) > len(slices) else None
@@ -73,9 +72,20 @@ def _series(file: CziFile, header: Element, blocks: list[Block], name: str) -> S
                 image.asarray(out=np.moveaxis(out, 0, -1), fillvalue=None, maxworkers=workers)
         return data
 
+    def load_imaged(time: int) -> np.ndarray | None:
+        left, top, _, _ = whole.bbox
+        boxes = defaultdict(list)
+        for block in (block for block in blocks if times[time] in _span(block, "T")):
+            z, y, x = (_span(block, axis) for axis in "ZYX")
+            box = ((z.start - first, y.start - top, x.start - left), (len(z), len(y), len(x)))
+            boxes[_span(block, "C").start].append(box)
+        masks = [covered(own, (depth, height, width)) for own in set(map(tuple, boxes.values()))]
+        gaps = [mask for mask in masks if mask is not None]
+        return reduce(np.logical_and, gaps) if gaps else None
+
     names = dict(enumerate(c.get("Name") for c in header.iterfind(f"{_DIMENSIONS}/Channels/*")))
     named = [names.get(channel) for channel in samples]
-    return Series(sizes, whole.dtype, load, _placement(header), named, name, load)
+    return Series(sizes, whole.dtype, load, _placement(header), named, name, load, load_imaged)
 
 
 def _placement(header: Element) -> Placement:
@@ -83,5 +93,29 @@ def _placement(header: Element) -> Placement:
         to_micrometres(header.findtext(f"Metadata/Scaling/Items/Distance[@Id='{a}']/Value"), "m")
         for a in "ZYX"
     )
-    increment = float(header.findtext(f"{_DIMENSIONS}/Z/Positions/Interval/Increment") or 0)
-    return Placement((-abs(z) if increment < 0 else z, y, x))
+    sign, reason = _slice_order(header, z)
+    # The sign goes in the direction, where it also holds for a file with no z step.
+    return Placement((abs(z), y, x), direction=np.diag([sign, 1, 1]), reason=reason)
+
+
+def _slice_order(header: Element, step: float) -> tuple[int, str]:
+    """1 if the slices run forwards and -1 if backwards, with the reason.
+
+    As Zeiss's libCZI defines them, XYZHandedness is that of columns, rows and slice numbers,
+    which is the very question. ZAxisDirection is only the way in which focus positions count.
+    Seen from the objective, slices that lead away from it are right-handed.
+    """
+
+    def field(name: str) -> str:
+        return (header.findtext(f"{_DIMENSIONS}/Z/{name}") or "").strip()
+
+    if hand := {"RightHanded": "right", "LeftHanded": "left"}.get(field("XYZHandedness")):
+        return 1 if hand == "right" else -1, f"the file calls its axes {hand}-handed"
+    listed = [float(position) for position in field("Positions/List/Offsets").split()]
+    increment = listed[-1] - listed[0] if listed else field("Positions/Interval/Increment")
+    sign = -1 if min(float(increment or 0), step) < 0 else 1
+    axis = {"FromObjectiveToSpecimen": 1, "FromSpecimenToObjective": -1}
+    if counting := axis.get(field("ZAxisDirection")):
+        way = "away from" if sign == counting else "towards"
+        return sign * counting, f"the file says that they lead {way} the objective"
+    return sign, ""

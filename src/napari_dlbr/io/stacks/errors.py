@@ -9,13 +9,19 @@ from pathlib import Path
 
 from napari_dlbr.core.errors import DlbrError, UnreadableFile
 
-_LOGGERS = ("tifffile", "czifile", "liffile", "nibabel.global")
+_LOGGERS = ("tifffile", "czifile", "liffile", "oirfile", "nibabel.global")
 _DAMAGE = re.compile(
     "missing|failed to re|incomplete|corrupted|truncated|expected .* segments|cannot handle"
     "|invalid value offset|(Directory segment|SegmentData) not found|decoded size"
+    "|but file contains|not a valid OIR"
 )
 # Vendors' TIFF files often have a faulty tag of their own. Only LSM's and ImageJ's matter here.
 _HARMLESS = re.compile(r"TiffTag (?!34412|5083[89])\d{5} |read_micromanager_metadata")
+
+STOPPED_EARLY = (
+    "lacks some slices, as when a scan is stopped early or a copy is incomplete. "
+    "Copy it again, or save the complete slices and channels from the microscope's software."
+)
 
 
 class UnsupportedFile(Exception):
@@ -85,7 +91,7 @@ def captured_logs() -> Iterator[list[logging.LogRecord]]:
 
 @contextmanager
 def logged_damage_raises() -> Iterator[None]:
-    """Raise on the damage that tifffile and czifile only log, before they fill in zeros."""
+    """Raise on the damage that the libraries only log, before they fill in zeros."""
     with captured_logs() as records:
         yield
     for record in records:

@@ -16,6 +16,9 @@ _MODULES = {
     ".czi": "czi",
     ".lif": "lif",
     ".nd2": "nikon",
+    **dict.fromkeys((".oib", ".oif"), "oif"),
+    ".oir": "oir",
+    ".ims": "imaris",
     **dict.fromkeys((".nrrd", ".nhdr"), "nrrd"),
     **dict.fromkeys((".mhd", ".mha"), "mhd"),
     **dict.fromkeys((".nii.gz", ".nii"), "nifti"),
@@ -28,8 +31,8 @@ def extension(name: str) -> str:
     return next((known for known in _MODULES if name.lower().endswith(known)), "")
 
 
-def stack_name(path: str | Path) -> str:
-    """A stack's name without its format's extensions. Other dots stay."""
+def file_stem(path: str | Path) -> str:
+    """A file's name without its format's extensions. Other dots stay."""
     path = Path(path)
     if path.name in ("", ".."):
         path = path.resolve()

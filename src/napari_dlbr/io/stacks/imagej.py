@@ -14,6 +14,7 @@ from napari_dlbr.io.stacks.notes import CHANNELS, DIRECTION, make_notes, read_no
 from napari_dlbr.io.stacks.placement import Placement
 
 _LARGEST_TERM = 2**32 - 1
+_MAX_ANISOTROPY = 10
 
 
 def metadata(file: TiffFile, sizes: Mapping[str, int]) -> tuple[Placement, Sequence[str]]:
@@ -24,6 +25,9 @@ def metadata(file: TiffFile, sizes: Mapping[str, int]) -> tuple[Placement, Seque
     if file.pages.first.resolutionunit == RESUNIT.CENTIMETER:
         # Micro-Manager gives pixels per centimetre whatever the unit, and ImageJ allows for it.
         units[1:] = [to_micrometres(1, "cm")] * 2
+    if "spacing" not in header and sizes.get("Z", 1) > 1:
+        # ImageJ leaves out a z step of 1. Beside far smaller pixels, 1 inch or cm is no real step.
+        lengths[0] = float(units[0] == 1 or units[0] <= _MAX_ANISOTROPY * lengths[2] * units[2])
     steps = np.multiply(lengths, units)
     # ImageJ gives the index of the point (0, 0, 0).
     origin = -np.array([float(header.get(f"{axis}origin", 0)) for axis in "zyx"]) * steps

@@ -1,5 +1,6 @@
 """Leica LIF files, through liffile."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -9,9 +10,10 @@ import numpy as np
 from liffile import LifFile, LifImage
 
 from napari_dlbr.io.numerals import to_micrometres
-from napari_dlbr.io.stacks.axes import extra_positions, selection, to_czyx
+from napari_dlbr.io.stacks.axes import extra_positions, selection, spectrum_as_channels, to_czyx
 from napari_dlbr.io.stacks.placement import Placement
 from napari_dlbr.io.stacks.series import Series
+from napari_dlbr.io.stacks.tiles import join_tiles
 
 _DESCRIPTION = "Data/Image/ImageDescription"
 
@@ -26,23 +28,34 @@ def open_series(path: Path) -> Iterator[list[Series]]:
 
 def _split(image: LifImage) -> Iterator[Series]:
     sizes = dict(zip(_axes(image), image.shape, strict=True))
-    placement = Placement([_step(image, number) for number in (3, 2, 1)])
+    steps = [_step(image, number) for number in (3, 2, 1)]
+    placement = Placement(steps, reason="the file's z step is positive" * (min(steps) > 0))
     listed = image.xml_element.findall(f"{_DESCRIPTION}/Channels/ChannelDescription")
     listed.sort(key=lambda channel: int(channel.attrib["BytesInc"]))
     # Channels go by their display colours in Leica's software, and have no other name.
     colours = [] if image.dims[-1:] == ("S",) else [channel.get("LUTName") for channel in listed]
+    tiles = defaultdict(list)
     for name, position in extra_positions(image.path, sizes):
         load = partial(_load, image, sizes, position)
-        yield Series(sizes, image.dtype, load, placement, colours, name, load)
+        others = tuple(index for axis, index in position.items() if axis != "M")
+        tiles[others].append(Series(sizes, image.dtype, load, placement, colours, name, load))
+    for group in tiles.values():
+        yield from join_tiles(group, _tile_positions(image), image.path)
+
+
+def _tile_positions(image: LifImage) -> np.ndarray:
+    """Each tile's (z, y, x) in µm, along the image's axes. Swap, then flip, as Bio-Formats does."""
+    if (scan := image.tilescan) is None:
+        return np.empty((0, 3))
+    z, y, x = (scan.tiles[f"pos_{axis}"] * 1e6 for axis in ("zxy" if scan.swap_xy else "zyx"))
+    return np.column_stack([z, -y if scan.flip_y else y, -x if scan.flip_x else x])
 
 
 def _axes(image: LifImage) -> list[str]:
     """Axis letters, with a spectrum or a sequential scan's second channel axis as channels."""
     if "C1" in image.dims and "S" not in image.dims:
-        renamed = {"C1": "C", "C": "S"}
-    else:
-        renamed = {} if "C" in image.dims else {"λ": "C"}
-    return [renamed.get(axis, axis) for axis in image.dims]
+        return [{"C1": "C", "C": "S"}.get(axis, axis) for axis in image.dims]
+    return spectrum_as_channels(image.dims, "λ")
 
 
 def _step(image: LifImage, number: int) -> float:

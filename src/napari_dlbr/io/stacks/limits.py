@@ -8,12 +8,14 @@ from numpy.typing import DTypeLike
 
 from napari_dlbr.io.stacks.errors import UnsupportedFile
 
+FEW_CHANNELS = 8
+"""An axis no longer than this is more likely channels than x."""
 MAX_VOXELS = 20_000_000_000
 MAX_BYTES = 64 * 2**30
 _COUNTS = {
     "series": (10_000, "Export the ones that you need to files of their own"),
     "planes": (10_000_000, "Export the volumes that you need to files of their own"),
-    "channels": (256, "If they are slices, say so in Fiji under Image > Properties"),
+    "channels": (256, "If another axis was taken for them, name the axes with `axes`"),
 }
 
 

@@ -26,7 +26,8 @@ def open_series(path: Path) -> Iterator[list[Series]]:
         raise UnsupportedFile(
             f"holds {len(shape)} axes of {kind}, which cannot be read from MHD. Save it as NRRD."
         )
-    sizes = dict(zip("XYZ", shape, strict=False), C=int(fields.get("ElementNumberOfChannels", 1)))
+    sizes = dict(zip("ZYX"[-len(shape) :], shape[::-1], strict=True))
+    sizes["C"] = int(fields.get("ElementNumberOfChannels", 1))
 
     def load(time: int) -> np.ndarray:
         array = read(path)[0]

@@ -10,7 +10,7 @@ import numpy as np
 from nd2 import ND2File
 
 from napari_dlbr.io.stacks.axes import extra_positions, index_of, selection
-from napari_dlbr.io.stacks.errors import UnsupportedFile
+from napari_dlbr.io.stacks.errors import STOPPED_EARLY, UnsupportedFile
 from napari_dlbr.io.stacks.placement import Placement
 from napari_dlbr.io.stacks.series import Series
 
@@ -29,13 +29,22 @@ def open_series(path: Path) -> Iterator[list[Series]]:
 
 def _placement(file: ND2File) -> Placement:
     """The steps. nd2's `voxel_size` alone gives 1 for an uncalibrated axis, and drops a sign."""
-    z = next((loop.parameters.stepUm for loop in file.experiment if loop.type == "ZStackLoop"), 0)
+    loop = next((each.parameters for each in file.experiment if each.type == "ZStackLoop"), None)
     x, y, _ = file.voxel_size()
     if file.is_legacy or not file.metadata.channels:
         calibrated = x != 1
     else:
         calibrated = all(file.metadata.channels[0].volume.axesCalibrated[:2])
-    return Placement((z, y, x) if calibrated else (z, 0, 0))
+    plane = (y, x) if calibrated else (0, 0)
+    if loop is None:
+        return Placement((0, *plane))
+    upwards = loop.bottomToTop and loop.stepUm >= 0
+    order = "bottom to top" if upwards else "top to bottom"
+    return Placement(
+        (abs(loop.stepUm), *plane),
+        direction=np.diag([1 if upwards else -1, 1, 1]),
+        reason=f"the file says that they were scanned from {order}",
+    )
 
 
 def _load(
@@ -45,10 +54,7 @@ def _load(
     numbers = np.arange(np.prod(list(loops.values()))).reshape(list(loops.values()))
     frames = numbers[index_of(list(loops), selection(position, time, z))].ravel().tolist()
     if not all(_was_saved(file, frame) for frame in frames):
-        raise UnsupportedFile(
-            "lacks some slices, as when a scan is stopped early. "
-            "Crop it to the complete slices in NIS-Elements."
-        )
+        raise UnsupportedFile(STOPPED_EARLY)
     c, s, y, x = (file.sizes.get(axis, 1) for axis in "CSYX")
     data = np.empty((c, s, len(frames), y, x), file.dtype)
     for index, frame in enumerate(frames):

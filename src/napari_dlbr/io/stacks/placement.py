@@ -15,11 +15,17 @@ SMALLEST_STEP, LARGEST_STEP = 1e-6, 1e6
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """Steps and origin in µm, in z, y, x order. A step may be negative, and is 0 if unknown."""
+    """Steps and origin in µm, in z, y, x order. A step may be negative, and is 0 if unknown.
+
+    `has_axes` is true for formats that state a direction for every axis. `reason` says why the
+    z step has its sign, where the file states that apart from the step.
+    """
 
     steps: ArrayLike = (0.0, 0.0, 0.0)
     origin: ArrayLike = (0.0, 0.0, 0.0)
     direction: ArrayLike = IDENTITY
+    has_axes: bool = False
+    reason: str = ""
 
     @classmethod
     def from_xyz(cls, vectors: ArrayLike, origin: ArrayLike, unit: ArrayLike) -> "Placement":
@@ -31,16 +37,32 @@ class Placement:
         axes = scaled if unit.all() else vectors
         lengths = np.linalg.norm(axes, axis=0)
         direction = np.divide(axes, lengths, out=np.eye(3), where=lengths > 0)
-        return cls(np.linalg.norm(scaled, axis=0), np.asarray(origin)[::-1] * unit, direction)
+        return cls(np.linalg.norm(scaled, axis=0), np.asarray(origin)[::-1] * unit, direction, True)
 
     @property
     def voxel_size(self) -> tuple[float, ...] | None:
         sizes = tuple(map(abs, _rounded(self.steps)))
         return sizes if all(map(_is_stated, sizes)) else None
 
-    def grid(self, shape: Sequence[int], voxel_size: Sequence[float]) -> Grid:
+    @property
+    def axes(self) -> np.ndarray:
+        """The direction matrix, with the signs of the steps applied."""
         signs = [-1 if _is_stated(-step) else 1 for step in _rounded(self.steps)]
-        direction, origin = np.multiply(self.direction, signs) + 0.0, _rounded(self.origin)
+        return np.multiply(self.direction, signs) + 0.0
+
+    @property
+    def slice_direction(self) -> str:
+        """A sentence on which way the slices are taken to run, and why."""
+        axes = np.nan_to_num(self.axes)
+        if np.linalg.det(axes) < 0:
+            only_z = np.allclose(axes, np.diag([-1, 1, 1]))
+            why = "the file's z step is negative" if only_z else "the file's axes are mirrored"
+            return f"Slices are taken to run backwards, because {self.reason or why}."
+        why = "the file's axes say so" if self.has_axes else "the file does not say otherwise"
+        return f"Slices are taken to run forwards, because {self.reason or why}."
+
+    def grid(self, shape: Sequence[int], voxel_size: Sequence[float]) -> Grid:
+        direction, origin = self.axes, _rounded(self.origin)
         if not (np.isfinite([*direction, origin]).all() and abs(np.linalg.det(direction)) > 1e-3):
             raise ValueError("its origin and axes do not place it in space")
         return Grid(shape, voxel_size, origin, direction)

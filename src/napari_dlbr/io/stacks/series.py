@@ -20,6 +20,7 @@ class SeriesInfo:
     dtype: str
     voxel_size_um_zyx: tuple[float, ...] | None
     channels: tuple[str, ...]
+    slice_direction: str = ""
 
     @property
     def is_volume(self) -> bool:
@@ -30,9 +31,10 @@ class SeriesInfo:
 class Series:
     """An image in an open file.
 
-    `sizes` maps axis letters to lengths: T, C, Z, Y, X, and S for the samples of a colour pixel,
-    which count as channels. `load` takes a time index and returns a (c, z, y, x) array. Where
-    the format can read one slice alone, `load_slice` takes a time and a z, for (c, 1, y, x).
+    `sizes` maps axis letters to lengths, slowest axis first: T, C, Z, Y, X, and S for the samples
+    of a colour pixel, which count as channels. `load` takes a time index and returns a
+    (c, z, y, x) array. Where the format can read one slice alone, `load_slice` takes a time and
+    a z, for (c, 1, y, x). For a mosaic, `load_imaged` takes a time and returns `Volume.imaged`.
     """
 
     sizes: Mapping[str, int]
@@ -42,6 +44,7 @@ class Series:
     channels: Sequence[str | None] = ()
     name: str = ""
     load_slice: Callable[[int, int], np.ndarray] | None = None
+    load_imaged: Callable[[int], np.ndarray | None] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -59,4 +62,5 @@ class Series:
             np.dtype(self.dtype).name,
             self.placement.voxel_size,
             channels,
+            self.placement.slice_direction,
         )

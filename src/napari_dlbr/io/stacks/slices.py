@@ -1,8 +1,10 @@
 """A folder of numbered TIFF files, each of them one plane."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 from napari_dlbr.io.stacks import tiff
 from napari_dlbr.io.stacks.axes import to_czyx
 from napari_dlbr.io.stacks.errors import UnsupportedFile
-from napari_dlbr.io.stacks.folders import NUMBER, numbered_sequences
+from napari_dlbr.io.stacks.folders import numbered_sequences, split_name
 from napari_dlbr.io.stacks.series import Series
 
 _LETTERS = {"z": "Z", "c": "C", "ch": "C", "channel": "C", "w": "C", "t": "T", "time": "T"}
@@ -19,13 +21,12 @@ _LETTERS = {"z": "Z", "c": "C", "ch": "C", "channel": "C", "w": "C", "t": "T", "
 @contextmanager
 def open_series(path: Path) -> Iterator[list[Series]]:
     run = files(path)
-    counts = _counts(run)
+    grid, axes, names = _arrange(run)
     with _plane(run[0]) as first:
         samples, _, height, width = first.shape
 
     def load(time: int) -> np.ndarray:
-        numbers = np.arange(len(run)).reshape(list(counts.values()))
-        chosen = to_czyx(numbers, list(counts), {"T": time})[..., 0, 0]
+        chosen = to_czyx(grid, axes, {"T": time})[..., 0, 0]
         data = np.empty((len(chosen), samples, chosen.shape[1], height, width), first.dtype)
         for (c, z), number in np.ndenumerate(chosen):
             with _plane(run[number]) as plane:
@@ -37,8 +38,8 @@ def open_series(path: Path) -> Iterator[list[Series]]:
                 data[c, :, z] = plane.load(0)[:, 0]
         return data.reshape(-1, *data.shape[2:])
 
-    sizes = {**counts, "S": samples, "Y": height, "X": width}
-    yield [Series(sizes, first.dtype, load, first.placement, first.channels)]
+    sizes = {**dict(zip(axes, grid.shape, strict=True)), "S": samples, "Y": height, "X": width}
+    yield [Series(sizes, first.dtype, load, first.placement, names or first.channels)]
 
 
 def files(path: Path) -> list[Path]:
@@ -79,17 +80,19 @@ def _plane(file: Path) -> Iterator[Series]:
         raise ValueError(f"{file.name}: {error}") from error
 
 
-def _counts(run: list[Path]) -> dict[str, int]:
-    """The axis and length of each number that changes, as in brain_z01_c2.tif."""
-    parts = [NUMBER.split(file.name.casefold()) for file in run]
-    columns = {i: sorted({int(p[i]) for p in parts}) for i in range(1, len(parts[0]), 2)}
-    counts: dict[str, int] = {}
-    for i, numbers in columns.items():
+def _arrange(run: list[Path]) -> tuple[np.ndarray, list[str], list[str]]:
+    """The files' indices along each axis that their names give, the axes, and channel names."""
+    parts, stains = zip(*(split_name(file.name) for file in run), strict=True)
+    columns: dict[str, Sequence[int | str]] = {}
+    names: Sequence[str] = stains
+    for i in range(1, len(parts[0]), 2):
+        column = [int(each[i]) for each in parts]
+        numbers = sorted(set(column))
         if len(numbers) == 1:
             continue
-        word = re.findall("[a-z]+", parts[0][i - 1]) or [""]
-        axis = _LETTERS.get(word[-1], "Z")
-        if axis in counts:
+        word = (re.findall("[a-z]+", parts[0][i - 1]) or [""])[-1]
+        axis = _LETTERS.get(word, "C" if _are_wavelengths(numbers) else "Z")
+        if axis in columns:
             raise UnsupportedFile(
                 f"holds files such as {run[0].name}, in which several numbers change. Mark them "
                 "with z, c and t, as in brain_z01_c2.tif, or give each stack a folder of its own."
@@ -99,10 +102,30 @@ def _counts(run: list[Path]) -> dict[str, int]:
             raise UnsupportedFile(
                 f"lacks the slice after number {gap}. Copy or export the slices again."
             )
-        counts[axis] = len(numbers)
-    if (expected := np.prod(list(counts.values()), dtype=int)) != len(run):
+        if axis == "C" and len(set(stains)) == 1 and _are_wavelengths(numbers):
+            names = [str(number) for number in column]
+        columns[axis] = column
+    if len(set(stains)) > 1:
+        columns.setdefault("C", [stain.casefold() for stain in stains])
+    indices = {axis: np.unique(column, return_inverse=True)[1] for axis, column in columns.items()}
+    shape = [int(index.max()) + 1 for index in indices.values()]
+    if prod(shape) != len(run) or len(set(zip(*indices.values(), strict=True))) != len(run):
         raise UnsupportedFile(
-            f"holds {len(run)} slices, and their numbers call for {expected}. "
+            f"holds {len(run)} slices, and their names call for {prod(shape)}. "
             "Copy or export the slices again."
         )
-    return counts
+    grid = np.empty(shape, int)
+    grid[tuple(indices.values())] = range(len(run))
+    by_channel = dict(sorted(zip(indices.get("C", ()), names, strict=False)))
+    return grid, list(indices), _distinct_words(list(by_channel.values()))
+
+
+def _are_wavelengths(numbers: list[int]) -> bool:
+    return 350 <= numbers[0] <= numbers[-1] <= 850 and len(numbers) <= 8 < min(np.diff(numbers))
+
+
+def _distinct_words(names: list[str]) -> list[str]:
+    """Channel names without the stains that all of them share, as from a genotype."""
+    columns = zip_longest(*(name.split() for name in names), fillvalue="")
+    varying = [words for words in columns if len(set(words)) > 1]
+    return [" ".join(words) for words in zip(*varying, strict=True)]

@@ -1,5 +1,6 @@
 """TIFF files of every kind, through tifffile. ImageJ's and OME's headers have own modules."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -13,9 +14,11 @@ from tifffile import TiffFile, TiffPageSeries
 from napari_dlbr.io.numerals import to_micrometres
 from napari_dlbr.io.stacks import imagej, ome_tiff
 from napari_dlbr.io.stacks.axes import STANDARD_AXES, extra_positions, selection, to_czyx
-from napari_dlbr.io.stacks.errors import UnsupportedFile, logged_damage_raises
+from napari_dlbr.io.stacks.errors import UnsupportedFile, captured_logs, logged_damage_raises
+from napari_dlbr.io.stacks.limits import FEW_CHANNELS
 from napari_dlbr.io.stacks.placement import Placement
 from napari_dlbr.io.stacks.series import Series
+from napari_dlbr.io.stacks.tiles import join_tiles
 
 _PREVIEWS = ("label", "label image", "macro", "macro image", "thumbnail")
 
@@ -45,6 +48,8 @@ def _images(file: TiffFile) -> list[TiffPageSeries]:
             "is an OME-TIFF that does not itself say how its planes are arranged. "
             "Open it in Fiji with Bio-Formats, and save it as one TIFF."
         )
+    if images and images[0].kind == "imagej":
+        _check_page_count(file, images[0])
     # Saving slice by slice makes tifffile call each page a series.
     if len(images) > 1 and all(i.kind == "shaped" and len(i) == 1 for i in images):
         first = images[0]
@@ -53,6 +58,17 @@ def _images(file: TiffFile) -> list[TiffPageSeries]:
             shape, axes = (len(images), *first.shape), "Z" + first.keyframe.axes
             return [TiffPageSeries([image[0] for image in images], shape, first.dtype, axes)]
     return images
+
+
+def _check_page_count(file: TiffFile, image: TiffPageSeries) -> None:
+    """Refuse pages that the ImageJ header leaves out, since it cannot say what they are."""
+    with captured_logs():  # ImageJ needs no list of its later pages, so a broken one is no harm
+        pages, listed = len(file.pages), image.size // image.keyframe.size
+    if pages > listed:
+        raise UnsupportedFile(
+            f"has {pages} pages, but its ImageJ header lists {listed}, as when pages are added "
+            "to a finished file. Save it again in one piece, from the program that made it."
+        )
 
 
 def _is_preview(image: TiffPageSeries) -> bool:
@@ -66,9 +82,16 @@ def _split(file: TiffFile, image: TiffPageSeries) -> Iterator[Series]:
     placement, channels = _metadata(file, image, sizes)
     whole = Series(sizes, image.dtype, partial(_load, image, sizes, {}), placement, channels)
     in_pages = "Z" not in list(sizes)[-image.keyframe.ndim :]
+    tiles = defaultdict(list)
     for name, chosen in extra_positions(image.name, sizes):
         load = partial(_load, image, sizes, chosen)
-        yield replace(whole, name=name, load=load, load_slice=load if in_pages else None)
+        others = tuple(index for axis, index in chosen.items() if axis != "M")
+        tile = replace(whole, name=name, load=load, load_slice=load if in_pages else None)
+        tiles[others].append(tile)
+    metres_xyz = (file.lsm_metadata or {}).get("TilePositions", np.empty((0, 3)))
+    for number, group in enumerate(tiles.values(), 1):
+        name = f"{image.name} position {number}".strip() if len(tiles) > 1 else image.name
+        yield from join_tiles(group, metres_xyz[:, ::-1] * 1e6, name)
 
 
 def _metadata(
@@ -89,6 +112,8 @@ def _metadata(
 def _axes(image: TiffPageSeries) -> list[str]:
     """Give a meaning to the axes that a plain TIFF leaves unnamed."""
     axes = list(image.axes.upper())
+    if image.axes.endswith("QQYX") and image.shape[-1] < min(*image.shape[:-1], FEW_CHANNELS + 1):
+        axes[-3:] = "YXC"  # tifffile takes the last two axes of any array for y and x
     unnamed = [i for i, axis in enumerate(axes) if axis in "IQ"]
     # Slices outnumber channels. Among equals, the order is ImageJ's: z before c.
     unnamed.sort(key=lambda i: -image.shape[i])
