@@ -1,9 +1,12 @@
 """What we write comes back as it was, through our reader and through others."""
 
+import json
 import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
+import nibabel
+import nrrd
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -88,9 +91,39 @@ def test_itk_reads_the_same_voxels_in_the_same_place(tmp_path, extension, unit, 
     volume = Volume(example(channels=channels).data, grid)
     write_volume(volume, tmp_path / f"a{extension}")
     image = sitk.ReadImage(tmp_path / f"a{extension}")
-    np.testing.assert_array_equal(np.ravel(image[7, 9, 2]), volume.data[:, 2, 9, 7])
+    parts = [image[..., c] for c in range(2)] if image.GetDimension() == 4 else [image]
+    np.testing.assert_array_equal(np.ravel([p[7, 9, 2] for p in parts]), volume.data[:, 2, 9, 7])
+    image = parts[0]
     point = np.multiply(image.TransformIndexToPhysicalPoint((7, 9, 2)), unit)
     np.testing.assert_allclose(point[::-1], grid.to_world((2, 9, 7)), atol=1e-3)
+
+
+def test_channels_lie_where_bio_formats_keeps_them_apart(tmp_path):
+    """It takes only a NRRD's first axis for channels, and shuffles a NIfTI file's fifth."""
+    for name in ("a.nrrd", "a.nii"):
+        write_volume(example(), tmp_path / name)
+    header = nrrd.read_header(str(tmp_path / "a.nrrd"))
+    assert (header["sizes"].tolist(), header["kinds"][0]) == ([2, 30, 50, 4], "list")
+    assert nibabel.load(tmp_path / "a.nii").shape == (30, 50, 4, 2)
+
+
+def test_channels_on_the_last_axis_as_version_0_1_wrote_them(tmp_path):
+    data, names = example().data, '["nc82", "GFP"]'
+    header = {
+        "space": "left-posterior-superior",
+        "space directions": np.vstack([np.eye(3), [np.nan] * 3]),
+        "kinds": ["domain"] * 3 + ["list"],
+        "dlbr_channels": names,
+    }
+    nrrd.write(str(tmp_path / "a.nrrd"), data, header, index_order="C")
+    image = nibabel.Nifti1Image(data[:, None].T, np.eye(4))
+    note = json.dumps({"dlbr_channels": names}).encode()
+    image.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", note))
+    image.to_filename(tmp_path / "a.nii")
+    for name in ("a.nrrd", "a.nii"):
+        volume = read_stack(tmp_path / name, voxel_size=(1, 1, 1))
+        np.testing.assert_array_equal(volume.data, data)
+        assert volume.channels == ("nc82", "GFP")
 
 
 def test_names_stay_text_in_ome_xml(tmp_path):

@@ -42,8 +42,9 @@ def _series(file: Any, *, is_packed: bool) -> Series:
         raise UnsupportedFile(
             "has more than five axes. Save it with x, y, z, time and channels only."
         )
-    axes = "XYZTC"[: len(image.shape)]
-    sizes = dict(zip(axes, image.shape, strict=True))
+    channels = read_note(_notes(header), CHANNELS)
+    axes = "XYZC" if image.shape[3:] == (len(channels),) else "XYZTC"[: len(image.shape)]
+    sizes = dict(zip(axes[::-1], image.shape[::-1], strict=True))
     stored = header.get_data_dtype()
     scaled = (voxels.slope, voxels.inter) != (1, 0)
     dtype = np.promote_types(stored, np.float32) if scaled else stored
@@ -63,20 +64,19 @@ def _series(file: Any, *, is_packed: bool) -> Series:
     placement = _placement(header)
     if any("should be non-zero" in record.getMessage() for record in repairs):
         placement = Placement()  # nibabel has put 1 for a voxel size of 0
-    return Series(sizes, dtype, load, placement, read_note(_notes(header), CHANNELS))
+    return Series(sizes, dtype, load, placement, channels)
 
 
 def write(volume: Volume, path: Path) -> None:
     affine = _RAS_TO_LPS @ volume.grid.matrix[_XYZ][:, _XYZ]
-    # The fourth axis is always time, so channels take the fifth.
-    data = volume.data[0].T if len(volume.data) == 1 else volume.data[:, None].T
+    # The standard has channels on the fifth axis, but Bio-Formats shuffles those with the slices.
+    # On the fourth, every program keeps them apart, and our note says that they are not time.
+    data = volume.data[0].T if len(volume.data) == 1 else volume.data.T
     kind = nibabel.Nifti1Image if max(data.shape) <= _LONGEST_NIFTI1_AXIS else nibabel.Nifti2Image
     image = kind(data, affine, dtype=data.dtype)
     image.set_qform(affine, _SCANNER)
     image.set_sform(affine, _SCANNER)
     image.header.set_xyzt_units("micron")
-    if data.ndim > 3:
-        image.header.set_intent("vector")
     notes = json.dumps(make_notes(volume, CHANNELS)).encode()
     image.header.extensions.append(Nifti1Extension("comment", notes))
     image.to_file_map(kind.make_file_map({"image": str(path)}))

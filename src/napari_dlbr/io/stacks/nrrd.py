@@ -1,5 +1,6 @@
 """NRRD files, with the header attached or apart, through pynrrd."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.numerals import to_micrometres
 from napari_dlbr.io.stacks.axes import to_czyx
 from napari_dlbr.io.stacks.errors import UnsupportedFile
+from napari_dlbr.io.stacks.limits import check_count
 from napari_dlbr.io.stacks.notes import CHANNELS, make_notes, read_note
 from napari_dlbr.io.stacks.placement import Placement
 from napari_dlbr.io.stacks.series import Series
@@ -21,6 +23,7 @@ _TO_LPS = {
     **dict.fromkeys(("ras", "right-anterior-superior"), (-1, -1, 1)),
     **dict.fromkeys(("las", "left-anterior-superior"), (1, -1, 1)),
 }
+_DATA_FILES = "names of data files"
 _SPATIAL_KINDS = ("domain", "space", "???", "none")
 
 
@@ -31,10 +34,10 @@ def open_series(path: Path) -> Iterator[list[Series]]:
         axes = _axes(header)
 
         def load(time: int) -> np.ndarray:
-            array = nrrd.read_data(header, file, str(path), index_order="C")
+            array = _read_data(header, file, path)
             return to_czyx(array, axes[::-1], {"T": time})
 
-        sizes = dict(zip(axes, header["sizes"].tolist(), strict=True))
+        sizes = dict(zip(axes[::-1], header["sizes"].tolist()[::-1], strict=True))
         placement = _placement(header, axes) if "Z" in axes else Placement()
         yield [
             Series(sizes, _determine_datatype(header), load, placement, read_note(header, CHANNELS))
@@ -43,15 +46,15 @@ def open_series(path: Path) -> Iterator[list[Series]]:
 
 def files(path: Path) -> list[Path]:
     with path.open("rb") as file:
-        header = _read_header(file)
-    data = header.get("data file", header.get("datafile"))
-    return [path, path.parent / data] if data else [path]
+        return [path, *(path.parent / name for name in _read_header(file)[_DATA_FILES])]
 
 
 def write(volume: Volume, path: Path) -> None:
     data, vectors, kinds = volume.data[0], volume.grid.matrix[2::-1, 2::-1].T, ["domain"] * 3
     if len(volume.data) > 1:
-        data, vectors, kinds = volume.data, np.vstack([vectors, [np.nan] * 3]), [*kinds, "list"]
+        # Bio-Formats takes only the first axis for channels. ITK puts them there too.
+        data, kinds = np.moveaxis(volume.data, 0, -1), ["list", *kinds]
+        vectors = np.vstack([[np.nan] * 3, vectors])
     header = {
         "space": "left-posterior-superior",
         "space directions": vectors,
@@ -65,8 +68,37 @@ def write(volume: Volume, path: Path) -> None:
 
 
 def _read_header(file: BinaryIO) -> dict[str, Any]:
+    """The header's fields, with the names of any data files, which pynrrd does not list."""
     # Given bytes, pynrrd drops all that are not ASCII, and so takes "µm" for metres.
-    return nrrd.read_header(line.decode(errors="replace") for line in file)
+    lines = (line.decode(errors="replace") for line in file)
+    is_list = re.compile(r"data ?file: +LIST\b").match
+    fields, names = [], []
+    for line in lines:
+        if not fields and not line.startswith("NRRD"):
+            raise ValueError("it does not begin with NRRD")
+        if is_list(line):
+            names = [name.strip() for name in lines if name.strip()]
+        elif line.strip():
+            fields.append(line)
+        else:
+            break
+    header = nrrd.read_header(fields)
+    if data := header.pop("data file", header.pop("datafile", None)):
+        names = [data]
+        if numbered := re.fullmatch(r"(.*%\d*d\S*) (-?\d+) (-?\d+) (-?\d+)( \d+)?", data):
+            first, last, step = map(int, numbered.groups()[1:4])
+            numbers = range(first, last + np.sign(step), step)
+            check_count(len(numbers), "planes")
+            names = [numbered[1] % number for number in numbers]
+    return header | {_DATA_FILES: names}
+
+
+def _read_data(header: dict[str, Any], file: BinaryIO, path: Path) -> np.ndarray:
+    if not (names := header[_DATA_FILES]):
+        return nrrd.read_data(header, file, str(path), index_order="C")
+    share = {"dimension": 1, "sizes": np.array([header["sizes"].prod() // len(names)])}
+    parts = [nrrd.read_data(header | share | {"data file": n}, None, str(path)) for n in names]
+    return (np.concatenate(parts) if parts[1:] else parts[0]).reshape(header["sizes"][::-1])
 
 
 def _axes(header: dict[str, Any]) -> list[str]:
