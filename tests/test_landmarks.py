@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_dlbr.core.errors import DlbrError, UnreadableFile
+from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.template import Landmarks
-from napari_dlbr.io.landmarks import read_landmarks, read_pairs, write_landmarks
+from napari_dlbr.io.landmarks import load_pairs, read_landmarks, write_landmarks
 
 OURS = "specimen_x,specimen_y,specimen_z,template_x,template_y,template_z\n1.5,2,3,4,5,6\n"
 BIGWARP = (
@@ -61,6 +62,21 @@ def test_written_landmarks_read_back(tmp_path_factory, name, point):
     landmarks = read_landmarks(path)
     assert landmarks.names == landmarks.regions == (name,)
     assert tuple(landmarks.points[0]) == point
+
+
+def read_pairs(path):
+    grid = Grid((10, 10, 10), (1, 1, 1))
+    pairs = load_pairs(path, grid, grid)
+    return pairs.template, pairs.specimen
+
+
+def test_bigwarp_pairs_are_counted_and_placed(saved):
+    forwards = Grid((10, 10, 10), (1, 1, 1))
+    backwards = Grid((10, 10, 10), (1, 1, 1), direction=np.diag([-1, 1, 1]))
+    pairs = load_pairs(saved(BIGWARP), forwards, backwards)
+    assert (pairs.template.tolist(), pairs.specimen.tolist()) == ([[6, 5, 4]], [[-3, 2, 1.5]])
+    assert "2 of the 3 pairs" in pairs.notes[0] and "Fiji" in pairs.notes[1]
+    assert load_pairs(saved(OURS), forwards, forwards).notes == ()
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 """A template's named landmarks, and the landmark pairs that repair a registration."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from napari_dlbr.core.errors import UnreadableFile
+from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.template import Landmarks
+from napari_dlbr.io.frames import Coordinates, to_file_frame
 from napari_dlbr.io.table_writing import write_table
 from napari_dlbr.io.tables import (
     Table,
@@ -57,27 +59,60 @@ def write_landmarks(landmarks: Landmarks, path: str | Path) -> None:
     write_table(path, ("name", "region", "x", "y", "z"), rows)
 
 
-def read_pairs(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
-    """Matching template and specimen points, each (n, 3) in µm and z, y, x order.
+@dataclass(frozen=True, eq=False)
+class PairTable:
+    """Matching points, each (n, 3) in µm and z, y, x order, and what to tell the user of them."""
+
+    template: np.ndarray
+    specimen: np.ndarray
+    notes: tuple[str, ...]
+
+
+def load_pairs(
+    path: str | Path, template: Grid, specimen: Grid, coordinates: Coordinates = "auto"
+) -> PairTable:
+    """Read landmark pairs, and put them in the coordinates of the two grids.
 
     The file is a CSV with columns `specimen_x` to `template_z`, or BigWarp's, where the moving
-    image is the specimen. Pairs that are inactive or not yet placed there are left out.
+    image is the specimen. Pairs that are inactive or not yet placed there are left out and counted.
     """
     path = Path(path)
     lines = read_lines(path)
-    table = table_with_header(path, lines, _SPECIMEN + _TEMPLATE) or _read_bigwarp(path, lines)
+    table, notes = table_with_header(path, lines, _SPECIMEN + _TEMPLATE), []
+    if table is None:
+        listed = _read_bigwarp(path, lines)
+        table = _usable_pairs(listed)
+        if skipped := len(listed.rows) - len(table.rows):
+            notes.append(
+                f"Left out {skipped} of the {len(listed.rows)} pairs in {path.name}, "
+                "as inactive or not placed in both images."
+            )
     if not table.rows:
         raise UnreadableFile(
             f"{path} holds no pair that is active and placed in both images. Add at least one."
         )
-    points_xyz = table.lengths(_SPECIMEN + _TEMPLATE)
-    return points_xyz[:, [5, 4, 3]], points_xyz[:, [2, 1, 0]]
+    points_xyz, placed = table.lengths(_SPECIMEN + _TEMPLATE), []
+    for side, grid, columns in (
+        ("Template", template, [5, 4, 3]),
+        ("Specimen", specimen, [2, 1, 0]),
+    ):
+        points, note = to_file_frame(points_xyz[:, columns], grid, coordinates)
+        placed.append(points)
+        notes += [f"{side}: {note}"] if note else []
+    return PairTable(placed[0], placed[1], tuple(notes))
+
+
+def read_pairs(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
+    """Template and specimen points as the file gives them."""
+    grid = Grid((1, 1, 1), (1, 1, 1))
+    pairs = load_pairs(path, grid, grid, "file")
+    return pairs.template, pairs.specimen
 
 
 def _read_bigwarp(path: Path, lines: list[str]) -> Table:
     for start, delimiter, cells in first_rows(lines):
         if len(cells) >= 6 and cells[1].strip().casefold() in ("true", "false"):
-            return _usable_pairs(table_without_header(path, lines, _BIGWARP, start, delimiter))
+            return table_without_header(path, lines, _BIGWARP, start, delimiter)
         if len(cells) >= len(_BIGWARP) and any(char.isdigit() for char in cells[2]):
             break  # A pair with a faulty flag must not pass for a title.
     raise missing_header(path, lines, _SPECIMEN + _TEMPLATE)

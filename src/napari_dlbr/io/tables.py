@@ -48,6 +48,9 @@ class Table:
             )
         return found[0] if found else None
 
+    def has(self, name: str) -> bool:
+        return self.find(name) is not None
+
     def index(self, name: str) -> int:
         """The index of a column that must be there."""
         found = self.find(name)
