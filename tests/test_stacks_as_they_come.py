@@ -22,6 +22,7 @@ from napari_dlbr.io.stacks import (
     find_unreadable,
     is_stack,
     read_stack,
+    renumbered_series,
     stack_files,
     stack_name,
     write_volume,
@@ -168,7 +169,9 @@ def test_positions_far_apart_are_other_brains(tmp_path):
     path = write_tiles(tmp_path / "a.lif", [CZYX, TCZYX[1], CZYX], positions)
     assert [info.shape_czyx[-1] for info in describe(path)] == [20, 10]
     same(voxels(path, series=2), TCZYX[1])
+    assert renumbered_series(path) == {1: 1, 2: 2, 3: 1}
     assert len(describe(write_tiles(path, TCZYX, np.zeros((2, 3))))) == 2
+    assert renumbered_series(path) == {}
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,11 @@
 """What we write comes back as it was, through our reader and through others."""
 
+import errno
 import json
+import os
 import tempfile
 from pathlib import Path
+from unittest.mock import Mock
 from xml.etree import ElementTree
 
 import nibabel
@@ -202,3 +205,9 @@ def test_a_changed_byte_in_compressed_data_is_noticed(tmp_path, extension):
     path.write_bytes(content)
     with pytest.raises(UnreadableFile, match="damaged"):
         read_stack(path)
+
+
+def test_ome_zarr_on_a_share_that_refuses_hard_links(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "link", Mock(side_effect=OSError(errno.ENOTSUP, "not supported")))
+    write_volume(example(), tmp_path / "a.ome.zarr")
+    np.testing.assert_array_equal(read_stack(tmp_path / "a.ome.zarr").data, example().data)

@@ -71,7 +71,7 @@ def parse_lengths(cells: Sequence[str], units: Sequence[float], delimiter: str) 
     values = _parse_plain(cells, usual)
     if values is None:
         values = _parse_each(cells, usual, scale)
-    for position in np.flatnonzero(np.abs(values) > MAX_MICROMETRES / scale)[:1]:
+    for position in np.flatnonzero(np.abs(values) > MAX_MICROMETRES / scale)[:1].tolist():
         raise BadNumeral(position, f"'{cells[position][:40]}' is too large. Correct it.")
     return (values * scale).reshape(-1, len(units))
 

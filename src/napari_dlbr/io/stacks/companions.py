@@ -14,6 +14,8 @@ from napari_dlbr.io.stacks.reading import choose_series, grid_of, opened, read_s
 
 # A voxel or an image that differs from its stack's by more than this factor is in another unit.
 _MAX_RATIO = 100
+# A tiny image is only a crop, unless its voxels are also this much finer.
+_MAX_FINER = 20
 
 
 def read_companion(
@@ -53,11 +55,11 @@ def read_companion(
 
 def _place_alike(path: Path, header: Placement, grid: Grid, own_voxel_size: bool) -> Grid:
     """The grid of an image that has the shape of `grid`."""
-    size = np.array(header.voxel_size or (1, 1, 1))
+    size = header.voxel_size or (1, 1, 1)
     own = _in_unit_of(header.grid(grid.shape, size), grid.spacing)
     ratio = np.divide(own.spacing, grid.spacing)
     same_size = np.allclose(ratio, 1, atol=1e-3)
-    if not same_size and (size == 1).all():  # no calibration, or a placeholder for one
+    if not same_size and size == (1, 1, 1):  # no calibration, or a placeholder for one
         if own.mirrored and not grid.mirrored:
             raise UnreadableFile(
                 f"{path} says that it is stored mirrored, but has no voxel size to place it by. "
@@ -66,7 +68,8 @@ def _place_alike(path: Path, header: Placement, grid: Grid, own_voxel_size: bool
         return grid
     trusted = own_voxel_size and (np.abs(np.log(ratio)) < np.log(_MAX_RATIO)).all()
     # A z step of 1 is what ImageJ makes of one that was lost.
-    spacing = np.where([trusted and size[0] != 1, trusted, trusted], own.spacing, grid.spacing)
+    depth = grid.spacing[0] if size[0] == 1 else own.spacing[0]
+    spacing = (depth, *own.spacing[1:]) if trusted else grid.spacing
     if _states_position(own) or (header.has_axes and _same_box(own, grid)):
         placed = replace(own, spacing=spacing)
         if not (same_size or trusted) and not np.allclose(own.direction, grid.direction, atol=1e-4):
@@ -104,14 +107,16 @@ def _states_position(grid: Grid) -> bool:
 
 
 def _same_box(one: Grid, other: Grid) -> bool:
-    ends = [np.sort(each.corners(), axis=0) for each in (one, other)]
-    return one.direction != other.direction and np.allclose(*ends, atol=1.01 * max(other.spacing))
+    """Whether two grids cover the same space with other axes, as after reorienting an image."""
+    apart = np.abs(np.sort(one.corners(), axis=0) - np.sort(other.corners(), axis=0)).max()
+    return one.direction != other.direction and bool(apart <= 1.01 * max(other.spacing))
 
 
 def _check_placed(path: Path, own: Grid, grid: Grid) -> None:
     """Refuse an image in the wrong unit or place, before its voxels are read."""
     size = " × ".join(f"{step:.4g}" for step in own.spacing)
-    if own.extent.max() * _MAX_RATIO < grid.extent.max():
+    finer = max(own.spacing) * _MAX_FINER < max(grid.spacing)
+    if finer and own.extent.max() * _MAX_RATIO < grid.extent.max():
         in_mm = " ".join(f"{1000 * step:.6g}" for step in own.spacing)
         raise UnreadableFile(
             f"{path} has voxels of {size} µm, and so is only {own.extent.max():.3g} µm across. If "

@@ -31,7 +31,7 @@ def open_series(path: Path) -> Iterator[list[Series]]:
             for block in file.filtered_subblock_directory:
                 key = (block.scene_index, *(_span(block, axis).start for axis in _SERIES_AXES))
                 groups[key].append(block)
-        varies = np.ptp(list(groups), axis=0) > 0 if groups else ()
+        varies = np.ptp(list(groups), axis=0) > 0 if groups else np.empty(0)
         yield [_series(file, header, groups[k], _name(header, k, varies)) for k in sorted(groups)]
 
 

@@ -35,10 +35,11 @@ def _split(image: LifImage) -> Iterator[Series]:
     # Channels go by their display colours in Leica's software, and have no other name.
     colours = [] if image.dims[-1:] == ("S",) else [channel.get("LUTName") for channel in listed]
     tiles = defaultdict(list)
-    for name, position in extra_positions(image.path, sizes):
+    for i, (name, position) in enumerate(extra_positions(image.path, sizes)):
         load = partial(_load, image, sizes, position)
         others = tuple(index for axis, index in position.items() if axis != "M")
-        tiles[others].append(Series(sizes, image.dtype, load, placement, colours, name, load))
+        tile = Series(sizes, image.dtype, load, placement, colours, name, load, tiles=(i,))
+        tiles[others].append(tile)
     for group in tiles.values():
         yield from join_tiles(group, _tile_positions(image), image.path)
 

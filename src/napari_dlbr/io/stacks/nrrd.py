@@ -72,7 +72,8 @@ def _read_header(file: BinaryIO) -> dict[str, Any]:
     # Given bytes, pynrrd drops all that are not ASCII, and so takes "µm" for metres.
     lines = (line.decode(errors="replace") for line in file)
     is_list = re.compile(r"data ?file: +LIST\b").match
-    fields, names = [], []
+    fields: list[str] = []
+    names: list[str] = []
     for line in lines:
         if not fields and not line.startswith("NRRD"):
             raise ValueError("it does not begin with NRRD")

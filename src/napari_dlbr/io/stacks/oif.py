@@ -57,7 +57,7 @@ def _placement(header: dict[str, Any]) -> Placement:
         for side in ("Height", "Width")
     )
     axes = (header.get(f"Axis {number} Parameters Common", {}) for number in range(8))
-    depth = next((axis for axis in axes if axis.get("AxisCode") == "Z"), {})
+    depth: dict[str, Any] = next((axis for axis in axes if axis.get("AxisCode") == "Z"), {})
     z = to_micrometres(depth.get("Interval"), depth.get("PixUnit"))
     descends = float(depth.get("EndPosition", 0)) < float(depth.get("StartPosition", 0))
     return Placement((-abs(z) if descends else z, y, x))

@@ -41,6 +41,14 @@ def files(path: Path) -> list[Path]:
     return sorted((file for file in found if file.is_file()), key=Path.as_posix)
 
 
+class _NewStore(LocalStore):
+    """A store that only we write to, and so needs no hard links, which network shares refuse."""
+
+    async def set_if_not_exists(self, key: str, value: Any) -> None:
+        if not await self.exists(key):
+            await self.set(key, value)
+
+
 def write(volume: Volume, path: Path) -> None:
     """Version 0.4, which Fiji and napari both open."""
     axes = [{"name": axis, "type": "space", "unit": "micrometer"} for axis in "zyx"]
@@ -59,7 +67,7 @@ def write(volume: Volume, path: Path) -> None:
     ]
     header = {"multiscales": [image], "omero": {"channels": channels}}
     group = zarr.create_group(
-        LocalStore(path), zarr_format=2, attributes=header | make_notes(volume, DIRECTION)
+        _NewStore(path), zarr_format=2, attributes=header | make_notes(volume, DIRECTION)
     )
     group.create_array(
         "0",

@@ -48,7 +48,7 @@ class Placement:
     def axes(self) -> np.ndarray:
         """The direction matrix, with the signs of the steps applied."""
         signs = [-1 if _is_stated(-step) else 1 for step in _rounded(self.steps)]
-        return np.multiply(self.direction, signs) + 0.0
+        return np.asarray(self.direction, float) * signs + 0.0
 
     @property
     def slice_direction(self) -> str:

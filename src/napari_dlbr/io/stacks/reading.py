@@ -78,6 +78,20 @@ def read_grid(path: Path, voxel_size: Sequence[float] | None = None) -> Grid:
         return grid_of(path, found[index], info, voxel_size)
 
 
+def renumbered_series(path: str | Path) -> dict[int, int]:
+    """Each series number of version 0.1, in which every tile had one, to its number now.
+
+    Empty unless the file has tiles that are joined. Stored results name series by the old numbers.
+    """
+    numbers: dict[int, int] = {}
+    with opened(Path(path)) as found:
+        for now, series in enumerate(found, 1):
+            if 0 in series.tiles:  # the next stored image begins
+                before = len(numbers)
+            numbers |= {before + tile + 1: now for tile in series.tiles}
+        return numbers if len(numbers) > len(found) else {}
+
+
 def unknown_format(path: Path) -> str:
     """The message for a file that no reader takes."""
     return (

@@ -35,6 +35,7 @@ class Series:
     of a colour pixel, which count as channels. `load` takes a time index and returns a
     (c, z, y, x) array. Where the format can read one slice alone, `load_slice` takes a time and
     a z, for (c, 1, y, x). For a mosaic, `load_imaged` takes a time and returns `Volume.imaged`.
+    `tiles` holds the indices of the tiles or positions in it, among those of the stored image.
     """
 
     sizes: Mapping[str, int]
@@ -45,6 +46,7 @@ class Series:
     name: str = ""
     load_slice: Callable[[int, int], np.ndarray] | None = None
     load_imaged: Callable[[int], np.ndarray | None] | None = None
+    tiles: tuple[int, ...] = (0,)
 
     @property
     def shape(self) -> tuple[int, ...]:

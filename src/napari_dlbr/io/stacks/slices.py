@@ -121,7 +121,9 @@ def _arrange(run: list[Path]) -> tuple[np.ndarray, list[str], list[str]]:
 
 
 def _are_wavelengths(numbers: list[int]) -> bool:
-    return 350 <= numbers[0] <= numbers[-1] <= 850 and len(numbers) <= 8 < min(np.diff(numbers))
+    return 350 <= numbers[0] <= numbers[-1] <= 850 and len(numbers) <= 8 < int(
+        np.diff(numbers).min()
+    )
 
 
 def _distinct_words(names: list[str]) -> list[str]:

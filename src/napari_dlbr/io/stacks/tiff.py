@@ -83,10 +83,12 @@ def _split(file: TiffFile, image: TiffPageSeries) -> Iterator[Series]:
     whole = Series(sizes, image.dtype, partial(_load, image, sizes, {}), placement, channels)
     in_pages = "Z" not in list(sizes)[-image.keyframe.ndim :]
     tiles = defaultdict(list)
-    for name, chosen in extra_positions(image.name, sizes):
+    for i, (name, chosen) in enumerate(extra_positions(image.name, sizes)):
         load = partial(_load, image, sizes, chosen)
         others = tuple(index for axis, index in chosen.items() if axis != "M")
-        tile = replace(whole, name=name, load=load, load_slice=load if in_pages else None)
+        tile = replace(
+            whole, name=name, load=load, load_slice=load if in_pages else None, tiles=(i,)
+        )
         tiles[others].append(tile)
     metres_xyz = (file.lsm_metadata or {}).get("TilePositions", np.empty((0, 3)))
     for number, group in enumerate(tiles.values(), 1):

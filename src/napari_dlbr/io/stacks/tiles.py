@@ -1,7 +1,6 @@
 """Joining the tiles of a mosaic at their recorded positions."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -74,6 +73,7 @@ def _joined(tiles: list[Series], starts: np.ndarray, name: str) -> Series:
 
     sizes = {axis: size for axis, size in first.sizes.items() if axis in STANDARD_AXES}
     sizes |= dict(zip("ZYX", shape, strict=True))
-    return replace(
-        first, sizes=sizes, name=name, load=load, load_slice=None, load_imaged=load_imaged
+    indices = tuple(index for tile in tiles for index in tile.tiles)
+    return Series(
+        sizes, first.dtype, load, first.placement, first.channels, name, None, load_imaged, indices
     )
