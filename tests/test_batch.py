@@ -28,7 +28,7 @@ def batch(template_folder):
         dlbr.register_batch(
             inputs, out, settings, scheduler=scheduler, on_done=lambda d, *_: ended.append(d)
         )
-        return [done.outcome for done in ended if done.repeated]
+        return [done.outcome for done in ended if not done.skipped]
 
     return call
 
@@ -77,7 +77,7 @@ def test_only_what_has_changed_is_done_again(batch, raw, specimen, tmp_path):
     assert len(batch([folder], out, interpolation="cubic")) == 2
     assert (out / "a" / "my notes.txt").read_text() == "keep"
     kept = [dlbr.load_result(path).report for path in sorted((out / "a" / "earlier").iterdir())]
-    assert len({report.provenance.fingerprint for report in kept}) == 2
+    assert len({report.provenance.input.sha256 for report in kept}) == 2
 
     (out / "b" / "registered.ome.tif").unlink()
     assert [row.result for row in batch([folder], out, interpolation="cubic")] == ["b"]
@@ -154,7 +154,7 @@ def test_dying_while_a_result_is_superseded_loses_neither(result_folder, monkeyp
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(Path, "rename", dying)
         dlbr.save_result(result, result_folder, supersede=True)
-    results.settle_all(result_folder.parent)
+    results.recover_results(result_folder.parent)
     assert (result_folder / "pairs.csv").read_text() == "mine"
     reports = list(result_folder.parent.rglob("report.json"))
     assert len(reports) == (2 if renames else 1)

@@ -23,7 +23,7 @@ def test_the_demo_prints_its_error_and_can_be_run_again(run, tmp_path):
 
 def test_a_result_has_the_fixed_files_and_names(result_folder, template):
     report = json.loads((result_folder / "report.json").read_text())
-    assert (report["format_version"], report["status"], report["flags"]) == (1, "ok", [])
+    assert (report["format_version"], report["status"], report["flags"]) == (2, "ok", [])
     assert {"local_nmi", "global_nmi", "ncc", "folded_share"} <= set(report["metrics"])
     assert len(report["landmarks"]) == 30
     assert {"name", "local_nmi", "local_mse"} <= set(report["landmarks"][0])

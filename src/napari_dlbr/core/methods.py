@@ -121,6 +121,7 @@ _TABLE = (
     _fireants("fireants", "FireANTs' greedy method.", group="Tuned peers"),
 )
 METHODS = {method.name: method for method in _TABLE}
+METHOD_OPTIONS = tuple(dict.fromkeys(name for method in _TABLE for name in method.options))
 NETWORK_NAMES = tuple(name for name, method in METHODS.items() if method.is_network)
 
 if TYPE_CHECKING:

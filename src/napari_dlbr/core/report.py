@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from napari_dlbr.core.options.output import OutputFormat
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WHOLE = "whole brain"
 """The region of a flag that concerns no part in particular."""
 
@@ -78,6 +78,13 @@ class Source(Record, frozen=True):
     series: int | None = None
     time_point: int | None = None
     sha256: str
+    group: str = ""
+    """The subfolder that the raw stack lay in."""
+
+    @property
+    def identity(self) -> tuple[str, int, int]:
+        """What tells one brain from another, whatever its file is called and wherever it lies."""
+        return self.sha256, self.series or 1, self.time_point or 1
 
 
 class Edit(Record, frozen=True):
@@ -94,8 +101,9 @@ class Provenance(Record, frozen=True):
     template: str
     template_sha256: str
     weights_sha256: str | None
+    mask_sha256: str | None = None
     fingerprint: str
-    """A hash of the input and of everything else that decides the result."""
+    """Names the fit that this result comes from. Repairs and other outputs of that fit share it."""
     versions: dict[str, str]
     device: str
     seed: int | None
@@ -104,15 +112,24 @@ class Provenance(Record, frozen=True):
     """Whether the map mirrors, which only `reversed_slices` makes it do."""
     stored_mirrored: bool
     """Whether the file itself declares a left-handed stack, as by a negative z step."""
+    slice_direction: str = ""
+    """Which way the slices were taken to run, and why."""
     time: str
     notes: list[str] = []
     edits: list[Edit] = []
+
+    @property
+    def backwards(self) -> bool:
+        """Whether the slices were taken to run backwards, by the file's word or by the user's."""
+        return self.mirrored != self.stored_mirrored
 
 
 class Review(Record, frozen=True):
     decision: Literal["accepted", "rejected"]
     reason: str
     time: str
+    map_changed: bool = False
+    """Whether the map has since moved far from the one that was looked at."""
 
 
 class Report(Record, frozen=True):
@@ -149,7 +166,10 @@ class Report(Record, frozen=True):
 
     @property
     def usable(self) -> bool:
-        """A person's decision outranks the status."""
-        if self.review is not None:
-            return self.review.decision == "accepted"
-        return self.status != "failed"
+        """Whether the brain counts in an average. A person's decision outranks the status.
+
+        An acceptance does not vouch for a map other than the one that she saw.
+        """
+        if self.review is not None and self.review.decision == "rejected":
+            return False
+        return self.status == "ok" or (self.review is not None and not self.review.map_changed)

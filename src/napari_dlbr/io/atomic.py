@@ -2,17 +2,19 @@
 
 import os
 import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
+from secrets import token_hex
+from time import monotonic
 from zlib import crc32
 
-from filelock import FileLock, Timeout
-
 from napari_dlbr.core.errors import DlbrError, UsageError
+from napari_dlbr.io.locks import Busy, locked
 
 PARTIAL_PREFIX = ".dlbr-partial"
+
+_LONGEST_UPDATE_SECONDS = 120
 
 
 def require_new(path: Path) -> None:
@@ -21,62 +23,96 @@ def require_new(path: Path) -> None:
 
 
 @contextmanager
-def claimed(folder: Path, entry: str | None = None) -> Iterator[None]:
-    """Hold a folder, or one entry in it, for this run alone.
+def claimed(
+    folder: Path, entry: str | None = None, waiting: Callable[[], None] | None = None
+) -> Iterator[None]:
+    """Hold a folder, or one entry in it, for this run alone, and clear what killed runs left.
 
-    What a killed run left half written is cleared away.
+    If another run holds it, that is an error; or `waiting` is called until it is free.
     """
-    lock = FileLock(folder / f".dlbr-lock{_tag(entry)}", blocking=False)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        remedy = "Wait for it to end." if entry else "Wait, or choose another `out`."
-        raise UsageError(f"Another run is writing to {folder / (entry or '')}. {remedy}") from None
-    except OSError as error:
-        raise UsageError(
-            f"{folder} cannot hold results ({error.strerror or error}). "
-            "Choose a folder that you may write to."
-        ) from error
-    try:
-        remove_partial(folder, entry)
+    # The tag is short, because Windows limits a whole path to 260 letters.
+    tag = "" if entry is None else f"-{crc32(os.fsencode(entry)):08x}"
+    with _lock_in(folder, f".dlbr-lock{tag}", folder / (entry or ""), waiting):
+        remove_partial(folder)
         yield
-    finally:
-        lock.release()
 
 
-def remove_partial(folder: Path, entry: str | None = None) -> None:
-    for partial in folder.glob(f"{PARTIAL_PREFIX}{_tag(entry)}*"):
-        shutil.rmtree(partial, ignore_errors=True)
+def updating(folder: Path) -> AbstractContextManager[None]:
+    """Take turns at the quick changes in a folder of results: a swap, a review or a summary."""
+    start = monotonic()
+
+    def waiting() -> None:
+        if monotonic() - start > _LONGEST_UPDATE_SECONDS:
+            raise Busy(folder / ".dlbr-lock-update-holder")
+
+    return _lock_in(folder, ".dlbr-lock-update", folder, waiting)
 
 
-def _tag(name: str | None) -> str:
-    """Short, because Windows limits a whole path to 260 letters."""
-    return "" if name is None else f"-{crc32(os.fsencode(name)):08x}"
+@contextmanager
+def _lock_in(
+    folder: Path, name: str, subject: Path, waiting: Callable[[], None] | None
+) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(locked(folder / name, waiting))
+        except Busy as busy:
+            file = Path(busy.args[0])
+            stale = file.name.endswith("-holder") and file.exists()
+            raise UsageError(
+                f"Another run is writing to {subject}. Wait for it to end."
+                + f" If it was killed on another machine, delete {file}." * stale
+            ) from None
+        except OSError as error:
+            raise UsageError(
+                f"{folder} cannot hold results ({error.strerror or error}). "
+                "Choose a folder that you may write to."
+            ) from error
+        yield
+
+
+def remove_partial(folder: Path) -> None:
+    """Clear away what killed runs left half written. A living run holds the lock on its own."""
+    for name in {path.name.partition(".lock")[0] for path in folder.glob(f"{PARTIAL_PREFIX}*")}:
+        with suppress(Busy, OSError), _scratch(folder / name):
+            pass
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[None]:
+    """Hold a temporary folder's name, and remove the folder at the end."""
+    lock = folder.with_name(f"{folder.name}.lock")
+    with locked(lock):
+        try:
+            yield
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):  # Windows removes it on release instead
+                lock.unlink()
 
 
 @contextmanager
 def staged(path: Path, *, replace: bool = False) -> Iterator[Path]:
     """Yield a temporary path of the same name; what is written there moves to `path` at the end.
 
-    `replace` is for files of our own, such as a summary or a checkpoint.
+    `replace` is for files of our own, such as a summary or a checkpoint. If the caller has moved
+    what it wrote itself, nothing more happens.
     """
     if not replace:
         require_new(path)
-    scratch = None
+    scratch = path.parent / f"{PARTIAL_PREFIX}-{token_hex(6)}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX + _tag(path.name), dir=path.parent))
-        yield scratch / path.name
-        if not replace:
-            require_new(path)
-        (scratch / path.name).replace(path)
+        with _scratch(scratch):
+            scratch.mkdir()
+            yield scratch / path.name
+            if not replace:
+                require_new(path)
+            if (scratch / path.name).exists() or not replace:
+                (scratch / path.name).replace(path)
     except OSError as error:
         final = Path(*(part for part in path.parts if not part.startswith(PARTIAL_PREFIX)))
         raise DlbrError(
             f"{final} could not be written ({error.strerror or error}). Check that the disk has "
             "room, that you may write to the folder, and that no other program has the file open."
         ) from error
-    finally:
-        if scratch is not None:
-            shutil.rmtree(scratch, ignore_errors=True)

@@ -11,10 +11,11 @@ from urllib.parse import quote
 
 from PIL import Image
 
+from napari_dlbr.core.errors import in_plain_words
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.reports import load_report
 from napari_dlbr.io.results import OVERLAY_FILE
-from napari_dlbr.io.summary import SHEET_FILE, SHEET_START, Outcome, worst_first
+from napari_dlbr.io.summary import SHEET_FILE, SHEET_START, Outcome, mixed_slices, worst_first
 
 _MOST_PICTURES = 1000
 _STYLE = """
@@ -41,7 +42,8 @@ def save_contact_sheet(batch: Path, outcomes: Iterable[Outcome]) -> None:
         page.write(
             f'{SHEET_START}<meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
             f"<header><h1>{title}</h1><p>{tally}. Worst first. The template is magenta and the "
-            "specimen green, so a good fit is white or grey.</p></header><main>\n"
+            "specimen green, so a good fit is white or grey.</p>"
+            f'<p><b class="review">{in_plain_words(mixed_slices(rows))}</b></p></header><main>\n'
         )
         for number, row in enumerate(rows):
             page.write(_card(batch, row, pictured=number < _MOST_PICTURES))
@@ -52,7 +54,7 @@ def _card(batch: Path, row: Outcome, *, pictured: bool) -> str:
     name = escape(row.result or Path(row.input).name)
     parts = [f'<article class="{row.status}"><h2><b>{row.status}</b> {name}</h2>']
     if not row.result:
-        parts.append(f"<p>{escape(row.message)}</p>")
+        parts.append(f"<p>{escape(in_plain_words(row.message))}</p>")
     else:
         report, overlay = load_report(batch / row.result), batch / row.result / OVERLAY_FILE
         shown = "Open the overlay"
@@ -60,15 +62,19 @@ def _card(batch: Path, row: Outcome, *, pictured: bool) -> str:
             file = overlay.stat()
             shown = _thumbnail(overlay.absolute(), (file.st_ino, file.st_mtime_ns, file.st_size))
         link = quote(f"{row.result}/{OVERLAY_FILE}", errors="replace")
-        flags = "".join(f"<li>{escape(flag.message)}</li>" for flag in report.flags)
+        flags = "".join(f"<li>{escape(in_plain_words(flag.message))}</li>" for flag in report.flags)
         parts.append(f'<a href="{link}">{shown}</a><ul>{flags}</ul>')
         if row.decision:
             parts.append(f"<p><b>{row.decision}</b> {escape(row.reason)}</p>")
+            if row.decision == "accepted" and not report.usable:
+                parts.append("<p>That was another map. Look at this one, and accept it again.</p>")
         if report.provenance.edits:
             parts.append("<p>Repaired with landmark pairs.</p>")
         parts.append(
             f"<p>Local NMI {row.local_nmi:.3f}, correlation {row.ncc:.3f}<br><small>"
-            f"Channel {escape(row.channel)}. Landmarks: {escape(report.landmark_kind)}.</small></p>"
+            f"Group {escape(row.group)}. Channel {escape(row.channel)}. "
+            f"Landmarks: {escape(report.landmark_kind)}. "
+            f"{escape(row.slice_direction) or f'Slices are taken to run {row.slices}.'}</small></p>"
         )
     return "".join(parts) + f"<p><small>{escape(row.input)}</small></p></article>\n"
 

@@ -1,13 +1,16 @@
 """The folder of one stack's result. It appears whole or not at all, and nothing in it is lost."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from time import perf_counter
 
+from napari_dlbr.core.errors import UnreadableFile
 from napari_dlbr.core.report import Report
 from napari_dlbr.core.result import Result
+from napari_dlbr.core.transform import Transform
 from napari_dlbr.io import pictures
-from napari_dlbr.io.atomic import staged
+from napari_dlbr.io.atomic import staged, updating
 from napari_dlbr.io.reports import REPORT_FILE, load_report, save_report
 from napari_dlbr.io.stacks import read_stack, write_volume
 from napari_dlbr.io.transforms import TRANSFORM_FILE, load_transform, save_transform
@@ -27,6 +30,7 @@ def save_result(result: Result, folder: str | Path, *, supersede: bool = False) 
     """Write a new result folder, and return its report, now with the time that writing took.
 
     With `supersede`, a result that is there already moves into the new one's `earlier` folder.
+    If it is of the same brain, its review carries over, even one made a moment ago.
     """
     start, folder, report = perf_counter(), Path(folder).absolute(), result.report
     with staged(folder, replace=supersede) as partial:
@@ -41,14 +45,33 @@ def save_result(result: Result, folder: str | Path, *, supersede: bool = False) 
             ]
         for each in written:
             each.result()
-        seconds = report.seconds | {"write": perf_counter() - start}
-        report = report.model_copy(update={"seconds": seconds})
-        save_report(report, partial)
-        if supersede and folder.exists():
-            load_report(folder)  # only a result is ever moved aside
+        result = result.with_report(seconds=report.seconds | {"write": perf_counter() - start})
+        if supersede:
+            return _supersede(result, partial, folder)
+        save_report(result.report, partial)
+    return result.report
+
+
+def _supersede(result: Result, written: Path, folder: Path) -> Report:
+    with updating(folder.parent):
+        finish_superseding(folder)
+        present = load_report(folder) if folder.exists() else None  # only a result is moved aside
+        brain = result.report.provenance.input.identity
+        if present and present.review and present.provenance.input.identity == brain:
+            result = result.with_review(present.review, stored_transform(folder))
+        save_report(result.report, written)
+        if present:
             folder.rename(_aside(folder))
-    settle(folder)
-    return report
+        written.rename(folder)
+        finish_superseding(folder)
+    return result.report
+
+
+def stored_transform(folder: Path) -> Transform | None:
+    """Return a result's map, or None if its file is gone or damaged."""
+    with suppress(UnreadableFile):
+        return load_transform(folder)
+    return None
 
 
 def _save_overlay(result: Result, path: Path) -> None:
@@ -69,7 +92,7 @@ def load_result(folder: str | Path) -> Result:
     return Result(load_transform(folder), registered, coverage, template, report)
 
 
-def is_whole(folder: Path, report: Report) -> bool:
+def is_complete(folder: Path, report: Report) -> bool:
     return all((folder / name).exists() for name in _own_files(report))
 
 
@@ -82,8 +105,8 @@ def _aside(folder: Path) -> Path:
     return folder.parent / (_SUPERSEDED + folder.name)
 
 
-def settle(folder: Path) -> None:
-    """Finish superseding a result, or undo the start of it. This also recovers from a kill."""
+def finish_superseding(folder: Path) -> None:
+    """Finish superseding a result, or undo the start of it. The caller is `updating`."""
     aside = _aside(folder)
     if not aside.exists():
         return
@@ -106,9 +129,11 @@ def earlier_results(folder: Path) -> list[Path]:
     return sorted(numbered, key=lambda path: int(path.name))
 
 
-def settle_all(batch: Path) -> None:
-    for aside in list(batch.glob(f"{_SUPERSEDED}*")):
-        settle(batch / aside.name.removeprefix(_SUPERSEDED))
+def recover_results(batch: Path) -> None:
+    """Put right every result that a killed run was superseding."""
+    with updating(batch):
+        for aside in list(batch.glob(f"{_SUPERSEDED}*")):
+            finish_superseding(batch / aside.name.removeprefix(_SUPERSEDED))
 
 
 def _own_files(report: Report) -> set[str]:

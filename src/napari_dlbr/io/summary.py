@@ -1,16 +1,17 @@
 """A batch at a glance: `summary.csv`, and the contact sheet beside it."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path
+from pathlib import Path, PurePath
 
-from napari_dlbr.core.errors import UnreadableFile, UsageError
-from napari_dlbr.core.report import Report, Status
+from napari_dlbr.core.errors import UnreadableFile, UsageError, in_plain_words
+from napari_dlbr.core.report import Report, Source, Status
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.reports import find_results, load_report
-from napari_dlbr.io.table_writing import begins_with, header_line, write_table
+from napari_dlbr.io.table_writing import begins_with, write_table
 
 SUMMARY_FILE, SHEET_FILE = "summary.csv", "summary.html"
 SHEET_START = '<!doctype html>\n<meta name="generator" content="napari-dlbr">'
@@ -35,6 +36,11 @@ class Outcome:
     agreement: float | None = None
     decision: str = ""
     reason: str = ""
+    group: str = ""
+    slices: str = ""
+    """Which way the slices were taken to run: forwards or backwards."""
+    slice_direction: str = ""
+    """The same in a sentence, with the reason."""
 
     @classmethod
     def of(cls, folder: Path, report: Report) -> "Outcome":
@@ -42,7 +48,7 @@ class Outcome:
         return cls(
             source.path or source.name,
             report.status,
-            report.message,
+            " ".join(filter(None, [report.message, _lapsed_acceptance(report)])),
             folder.name,
             source.series,
             source.time_point,
@@ -53,6 +59,9 @@ class Outcome:
             round(min(region.agreement for region in report.regions), 4),
             "" if review is None else review.decision,
             "" if review is None else review.reason,
+            group_of(source),
+            "backwards" if report.provenance.backwards else "forwards",
+            report.provenance.slice_direction,
         )
 
     @property
@@ -61,6 +70,31 @@ class Outcome:
 
 
 _COLUMNS = [column.name for column in fields(Outcome)]
+_FIRST_COLUMNS = _COLUMNS[: _COLUMNS.index("group")]
+"""Those that every release writes, by which a table is known to be ours."""
+
+
+def group_of(source: Source) -> str:
+    """Return a brain's group. Results of format version 1 record only the stack's path."""
+    return source.group or (PurePath(source.path).parent.name if source.path else "")
+
+
+def _lapsed_acceptance(report: Report) -> str:
+    if report.usable or report.review is None or report.review.decision == "rejected":
+        return ""
+    return "It was accepted with another map. Look at this one, and accept it again."
+
+
+def mixed_slices(outcomes: Iterable[Outcome]) -> str:
+    """Return a warning if some stacks' slices run forwards and others' backwards, or else ""."""
+    counts = Counter(row.slices for row in outcomes if row.slices)
+    if len(counts) < 2:
+        return ""
+    return (
+        f"The slices of {counts['forwards']} of these stacks were taken to run forwards, and those "
+        f"of {counts['backwards']} backwards. If all were scanned alike, some have left and right "
+        "swapped. The summary gives the reason for each, and `reversed_slices` turns one round."
+    )
 
 
 def worst_first(outcomes: Iterable[Outcome]) -> list[Outcome]:
@@ -83,7 +117,7 @@ def load_outcomes(batch: str | Path) -> list[Outcome]:
 
 
 def check_summary_is_ours(batch: Path) -> None:
-    for name, start in ((SUMMARY_FILE, header_line(_COLUMNS)), (SHEET_FILE, SHEET_START)):
+    for name, start in ((SUMMARY_FILE, ",".join(_FIRST_COLUMNS)), (SHEET_FILE, SHEET_START)):
         if (batch / name).exists() and not begins_with(batch / name, start):
             raise UsageError(
                 f"{batch / name} is not as dlbr wrote it, and would be replaced. "
@@ -95,4 +129,5 @@ def save_summary(batch: Path, outcomes: Iterable[Outcome]) -> None:
     rows = [asdict(outcome) for outcome in worst_first(outcomes)]
     with staged(batch / _FAILURES_FILE, replace=True) as partial:
         partial.write_text(json.dumps([row for row in rows if not row["result"]]), "ascii")
-    write_table(batch / SUMMARY_FILE, _COLUMNS, [list(row.values()) for row in rows], replace=True)
+    cells = [list((row | {"message": in_plain_words(row["message"])}).values()) for row in rows]
+    write_table(batch / SUMMARY_FILE, _COLUMNS, cells, replace=True)

@@ -27,8 +27,6 @@ def shipped_weights(method: str) -> Path:
 def weights_for(settings: Settings, template: Template) -> Weights | None:
     """The weights that these settings run, if they run any. Unsuitable ones are refused."""
     method, path = settings.method, settings.weights
-    if method not in NETWORK_NAMES and path is not None:
-        raise UsageError(f"`method={method}` is no network. Leave out `weights`.")
     unused = settings.affine_only or (method == "default" and not settings.use_network)
     if unused or method not in NETWORK_NAMES:
         return None
@@ -40,8 +38,7 @@ def weights_for(settings: Settings, template: Template) -> Weights | None:
     recipe, record = weights.recipe, weights.record
     if recipe.network != method:
         raise UsageError(f"{path} was trained for `method={recipe.network}`. Use it with that.")
-    asked = method != "default" and (settings.grid or settings.preset)
-    if asked and settings.shape != recipe.shape:
+    if (settings.grid or settings.preset) and settings.shape != recipe.shape:
         raise UsageError(f"These weights are for the grid {recipe.shape}. Ask for no other.")
     general = settings.any_template or record.get("any_template")
     if not general and record.get("template_sha256") != template.checksum:

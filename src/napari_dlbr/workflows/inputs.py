@@ -1,11 +1,11 @@
 """Reading what a registration needs, and recording exactly what that was."""
 
 import hashlib
-import json
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
+from typing import Any
 
 import numpy as np
 
@@ -14,17 +14,13 @@ from napari_dlbr.core.methods import METHODS, PAPER_SEED
 from napari_dlbr.core.options.reading import ReadOptions, TemplateOptions
 from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.core.report import Provenance, Source, now
+from napari_dlbr.core.report import Provenance, Report, Source, now
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.io.stacks import read_stack, stack_files
+from napari_dlbr.io.stacks import read_stack, renumbered_series, stack_files
 from napari_dlbr.io.templates import load_template
 from napari_dlbr.workflows.stopwatch import Stopwatch
-
-# These count by their content, or not at all.
-_NOT_BY_VALUE = {"template", "template_voxel_size", "landmarks", "weights", "mask", "device"}
-_PART_OF_SOURCE = {"series", "time_point"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +51,11 @@ def absolute[Options: TemplateOptions](settings: Options) -> Options:
     return settings.model_copy(update=paths)
 
 
-def hash_stack(path: Path) -> str:
+def hash_stack(path: Path, *, join_channels: bool = True) -> str:
     """The SHA-256 of a stack's file; of several files, that of all their bytes in turn."""
     digest = hashlib.sha256()
     try:
-        for file in stack_files(path):
+        for file in stack_files(path, join_channels=join_channels):
             with file.open("rb") as stream:
                 hashlib.file_digest(stream, lambda: digest)
     except OSError as error:
@@ -69,8 +65,10 @@ def hash_stack(path: Path) -> str:
     return digest.hexdigest()
 
 
-def read_input(stack: Volume | str | Path, options: ReadOptions) -> Input:
-    """Read and hash a file, or hash a volume that is in memory."""
+def read_input(
+    stack: Volume | str | Path, options: ReadOptions, sha256: str | None = None
+) -> Input:
+    """Read a file or take a volume, and hash it unless its `sha256` is known."""
     watch = Stopwatch()
     with watch("read"):
         if isinstance(stack, Volume):
@@ -79,9 +77,10 @@ def read_input(stack: Volume | str | Path, options: ReadOptions) -> Input:
             digest.update(np.ascontiguousarray(stack.data).data)
             source = Source(name=stack.name, sha256=digest.hexdigest())
             return Input(replace(stack, grid=grid), source, watch)
-        path, which = Path(stack).absolute(), options.model_dump(include=_PART_OF_SOURCE)
-        volume = read_stack(stack, voxel_size=options.voxel_size, **which)
-        source = Source(name=volume.name, path=str(path), sha256=hash_stack(path), **which)
+        path, which = Path(stack).absolute(), options.model_dump(include={"series", "time_point"})
+        volume = read_stack(stack, voxel_size=options.voxel_size, axes=options.axes, **which)
+        where: dict[str, Any] = {"name": volume.name, "path": str(path), "group": path.parent.name}
+        source = Source(**where, sha256=sha256 or hash_stack(path), **which)
         return Input(volume, source, watch)
 
 
@@ -94,17 +93,26 @@ def provenance(
     device: str,
     notes: list[str],
 ) -> Provenance:
+    """Record exactly what a map was made from, and with what."""
+    fit = hashlib.sha256(read.source.sha256.encode() + transform.affine.tobytes())
+    fit.update(transform.field.vectors.tobytes() if transform.field else b"")
+    direction = read.volume.slice_direction or "Slices are taken to run as the stack's grid says."
+    if settings.reversed_slices:
+        way = "forwards" if read.volume.grid.mirrored else "backwards"
+        direction = f"Slices are taken to run {way}, because they were declared to be reversed."
     return Provenance(
         input=read.source,
         template=template.name,
         template_sha256=template.checksum,
         weights_sha256=weights_sha256,
-        fingerprint=fingerprint(read.source, settings, template, weights_sha256),
+        mask_sha256=hash_stack(settings.mask) if settings.mask else None,
+        fingerprint=fit.hexdigest(),
         versions=versions(settings.method),
         device=device,
         seed=None if settings.method == "default" else PAPER_SEED,
         mirrored=bool(np.linalg.det(transform.affine) < 0),
         stored_mirrored=read.volume.grid.mirrored,
+        slice_direction=direction,
         time=now(),
         notes=notes,
     )
@@ -117,18 +125,9 @@ def versions(method: str) -> dict[str, str]:
     return {"python": python_version()} | {name: version(name) for name in packages}
 
 
-def fingerprint(source: Source, settings: Settings, template: Template, weights: str | None) -> str:
-    """A hash that changes whenever the result could: with the input, or any setting."""
-    parts = [
-        source.model_dump(include={"sha256", *_PART_OF_SOURCE}),
-        settings.model_dump(mode="json", exclude=_NOT_BY_VALUE | _PART_OF_SOURCE),
-        template_identity(template),
-        weights,
-        None if settings.mask is None else hash_stack(settings.mask),
-    ]
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
-
-
-def template_identity(template: Template) -> list[object]:
-    marks = template.landmarks
-    return [template.checksum, marks.names, marks.regions, marks.points.round(3).tolist()]
+def current_series(report: Report, path: Path) -> int | None:
+    """Return the number of a result's series in its file. Format version 1 counted each tile."""
+    series = report.provenance.input.series
+    if series is None or report.format_version > 1:
+        return series
+    return renumbered_series(path).get(series, series)

@@ -1,7 +1,7 @@
 """The path of a stack through a registration: read, pre-align, deform, resample, assess."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import Concatenate
@@ -73,6 +73,7 @@ class Registrar:
         if isinstance(template, str | Path):
             self.settings = self.settings.model_copy(update={"template": str(template)})
         self.method = METHODS[self.settings.method]
+        self.settings.check_applicable()
         if problem := self.method.missing():
             raise UsageError(problem)
         self.template = template if isinstance(template, Template) else template_for(self.settings)
@@ -112,14 +113,23 @@ class Registrar:
         return self.deform(volume, self.prealign(volume, progress), progress)
 
     @_on_device
-    def repair(
-        self, read: Input, before: Transform, channel: int, pairs: Pairs, progress: Progress
+    def revise(
+        self,
+        read: Input,
+        before: Transform,
+        channel: int,
+        repairs: Sequence[Pairs],
+        progress: Progress,
+        *,
+        refined: bool = True,
     ) -> Result:
-        """Refit the map `before` so that it honours pairs of points, and assess it again."""
-        volume, watch = read.volume, read.stopwatch
-        with watch("deform"):
+        """Start from a stored map, refit it through each set of pairs in turn, and assess it."""
+        volume = read.volume
+        with read.stopwatch("deform"):
             reduced = self.target.reduce(volume.select(channel), self._mask(volume))
-            fit = repair_map(self.target, Fit(before, channel, reduced), pairs, progress)
+            fit = Fit(before, channel, reduced, refined)
+            for pairs in repairs:
+                fit = repair_map(self.target, fit, pairs, progress)
         return self._resample_and_assess(read, fit, progress)
 
     def prealign(

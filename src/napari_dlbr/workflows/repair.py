@@ -1,39 +1,41 @@
 """Refit a saved result with a few landmark pairs, and score it again."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import logging
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from napari_dlbr.core.errors import UnreadableFile, UsageError
+from napari_dlbr.core.methods import METHOD_OPTIONS
 from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress, silent
-from napari_dlbr.core.report import Edit, Report, Source, now
+from napari_dlbr.core.report import Report, Source, now
 from napari_dlbr.core.result import Result
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.transform import Pairs, Transform
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.atomic import claimed
-from napari_dlbr.io.landmarks import read_pairs
+from napari_dlbr.io.frames import Coordinates
+from napari_dlbr.io.landmarks import load_pairs
 from napari_dlbr.io.reports import load_report
 from napari_dlbr.io.results import (
     earlier_results,
-    is_or_was_result,
+    is_complete,
     load_result,
     save_result,
-    settle,
 )
 from napari_dlbr.io.stacks import read_stack
 from napari_dlbr.io.transforms import load_transform
 from napari_dlbr.workflows import inputs
+from napari_dlbr.workflows.decisions import pairs_of, record_repairs
+from napari_dlbr.workflows.inputs import current_series
 from napari_dlbr.workflows.registrar import Registrar
-from napari_dlbr.workflows.review import refresh_batch_of
+from napari_dlbr.workflows.review import refresh_batch_of, result_folder
 from napari_dlbr.workflows.stopwatch import Stopwatch
 
 MOST_PAIRS = 1000
-_REFINEMENT_ALONE = {"method": "default", "use_network": False, "weights": None}
 
 
 def repair(
@@ -42,72 +44,57 @@ def repair(
     *,
     stack: Volume | str | Path | None = None,
     template: Template | str | Path | None = None,
+    coordinates: Coordinates = "auto",
     device: str = "auto",
     progress: Progress = silent,
 ) -> Result:
     """Replace a result by one that honours the pairs. The old one moves to its `earlier` folder.
 
-    `pairs` is a CSV, or (template points, specimen points) in µm and z, y, x order. `stack` and
-    `template` are needed only if they are no longer where the result remembers them.
+    `pairs` is a CSV in the given `coordinates`, or (template points, specimen points) in µm and
+    z, y, x order. `stack` and `template` are needed only if they have moved.
     """
-    with _held(result) as folder:
-        return _repair(folder, pairs, stack, template, device, progress)
-
-
-@contextmanager
-def _held(result: str | Path) -> Iterator[Path]:
-    """A result that no other run may repair meanwhile, with any half-done change completed."""
-    folder = Path(result).resolve()
-    if not is_or_was_result(folder):
-        load_report(folder)  # it says what is wrong, before a lock is made
+    folder = result_folder(result)
     with claimed(folder.parent, folder.name):
-        settle(folder)
-        yield folder
+        report, before = load_report(folder), load_transform(folder)
+        if isinstance(pairs, str | Path):
+            table = load_pairs(pairs, before.template_grid, before.specimen_grid, coordinates)
+            pairs = table.template, table.specimen
+            for note in table.notes:
+                logging.getLogger("napari_dlbr").warning(note)
+        _check_pairs(*pairs, before)
+        # A repair runs the refinement alone, whichever method made the map.
+        unused = {name: Settings.model_fields[name].default for name in ("method", *METHOD_OPTIONS)}
+        changes = unused | {"use_network": False, "device": device}
+        registrar, read = _reopen(report, before, stack, template, changes, progress)
+        repaired = registrar.revise(read, before, report.channel - 1, [pairs], progress)
+        where = {name: repaired.report.settings[name] for name in ("template", "device")}
+        repaired = repaired.with_report(settings=report.settings | where)
+        return _supersede(record_repairs(repaired, report, [(now(), pairs)]), folder, progress)
 
 
-def _repair(
-    folder: Path,
-    pairs: str | Path | Pairs,
+def _reopen(
+    report: Report,
+    transform: Transform,
     stack: Volume | str | Path | None,
     template: Template | str | Path | None,
-    device: str,
+    changes: dict[str, object],
     progress: Progress,
-) -> Result:
-    watch = Stopwatch()
+) -> tuple[Registrar, inputs.Input]:
+    """Load the template and the raw stack that a result was made from."""
+    watch, settings = Stopwatch(), Settings.checked(report.settings | changes)
+    if isinstance(template, str | Path):
+        settings = settings.model_copy(update={"template": str(template)})
     with watch("read"):
-        report, before = load_report(folder), load_transform(folder)
-        points, partners = read_pairs(Path(pairs)) if isinstance(pairs, str | Path) else pairs
-        _check_pairs(points, partners, before)
-        settings = Settings.checked(report.settings | _REFINEMENT_ALONE | {"device": device})
-        if isinstance(template, str | Path):
-            settings = Settings.checked(settings.model_dump() | {"template": str(template)})
         fixed = _same_template(report, settings, template, progress)
-        volume, source = _same_stack(report, before, stack)
-    repaired = Registrar(fixed, settings).repair(
-        inputs.Input(volume, source, watch),
-        before,
-        report.channel - 1,
-        (points, partners),
-        progress,
-    )
-    misses = np.linalg.norm(repaired.transform.to_specimen(points) - partners, axis=1)
-    edit = Edit(
-        time=now(),
-        template_points=points[:, ::-1].tolist(),
-        specimen_points=partners[:, ::-1].tolist(),
-        misses_um=misses.tolist(),
-    )
-    # The fingerprint stays, so that running the batch again does not undo the repair.
-    kept = report.provenance.model_dump(include={"fingerprint", "weights_sha256"})
-    provenance = repaired.report.provenance.model_copy(
-        update=kept | {"edits": [*report.provenance.edits, edit]}
-    )
-    stored = report.settings | {"device": device, "template": repaired.report.settings["template"]}
-    report = repaired.report.model_copy(update={"provenance": provenance, "settings": stored})
+        volume, source = _same_stack(report, transform, stack)
+    return Registrar(fixed, settings), inputs.Input(volume, source, watch)
+
+
+def _supersede(result: Result, folder: Path, progress: Progress) -> Result:
     progress("write", 0.0)
-    report = save_result(replace(repaired, report=report), folder, supersede=True)
+    report = save_result(result, folder, supersede=True)
     refresh_batch_of(folder)
-    return replace(repaired, report=report)
+    return replace(result, report=report)
 
 
 def raw_stack(result: str | Path, stack: str | Path | None = None) -> Volume:
@@ -116,25 +103,51 @@ def raw_stack(result: str | Path, stack: str | Path | None = None) -> Volume:
 
 
 def before_repair(result: str | Path) -> Path | None:
-    """The folder that keeps a result as it was before its last repair, if it had one."""
+    """Return the folder that keeps a result as it was before its last repair, if one does."""
     provenance = load_report(result).provenance
     wanted = provenance.fingerprint, provenance.edits[:-1]
     for folder in reversed(earlier_results(Path(result))) if provenance.edits else ():
-        earlier = load_report(folder).provenance
-        if (earlier.fingerprint, earlier.edits) == wanted:
-            return folder
+        with suppress(UnreadableFile):
+            earlier = load_report(folder)
+            found = earlier.provenance.fingerprint, earlier.provenance.edits
+            if found == wanted and is_complete(folder, earlier):
+                return folder
     return None
 
 
-def undo_repair(result: str | Path) -> Result:
-    """Go back one repair. The repaired result is kept too, in the `earlier` folder."""
-    with _held(result) as folder:
-        if (earlier := before_repair(folder)) is None:
+def undo_repair(result: str | Path, *, progress: Progress = silent) -> Result:
+    """Go back one repair. The repaired result is kept too, in the `earlier` folder.
+
+    If the brain has been fitted anew since that repair, it is fitted again without it.
+    """
+    folder = result_folder(result)
+    with claimed(folder.parent, folder.name):
+        report = load_report(folder)
+        if not report.provenance.edits:
             raise UsageError(f"{result} has no repair to undo.")
-        restored = load_result(earlier)
-        save_result(restored, folder, supersede=True)
-    refresh_batch_of(folder)
-    return restored
+        if (earlier := before_repair(folder)) is not None:
+            restored = load_result(earlier)
+            restored = restored.with_provenance(input=report.provenance.input)
+            restored = restored.with_report(format_version=report.format_version)
+        else:
+            registrar, read = _reopen(report, load_transform(folder), None, None, {}, progress)
+            restored = registrar.register(read, progress=progress)
+            if repairs := [(edit.time, pairs_of(edit)) for edit in report.provenance.edits[:-1]]:
+                restored = repeat_repairs(registrar, read, restored, repairs, progress)
+        return _supersede(restored, folder, progress)
+
+
+def repeat_repairs(
+    registrar: Registrar,
+    read: inputs.Input,
+    fitted: Result,
+    repairs: list[tuple[str, Pairs]],
+    progress: Progress,
+) -> Result:
+    """Make earlier repairs, each given with its time, again on a new fit."""
+    channel, sets = fitted.report.channel - 1, [pairs for _, pairs in repairs]
+    revised = registrar.revise(read, fitted.transform, channel, sets, progress)
+    return record_repairs(revised, fitted.report, repairs)
 
 
 def _check_pairs(points: np.ndarray, partners: np.ndarray, transform: Transform) -> None:
@@ -180,12 +193,23 @@ def _same_stack(
             f"A repair needs the raw stack, and {path or source.name} is not there. "
             "Say where it is with `stack`."
         )
-    if inputs.hash_stack(Path(path)) != source.sha256:
+    path = Path(path)
+    # Format version 1 took each channel's file for a stack, and each tile for a series.
+    joined = inputs.hash_stack(path) == source.sha256
+    volume, series = None, current_series(report, path)
+    if joined or inputs.hash_stack(path, join_channels=False) == source.sha256:
+        volume = read_stack(
+            path,
+            series=series,
+            time_point=source.time_point,
+            voxel_size=grid.spacing,
+            axes=report.settings.get("axes"),
+            join_channels=joined,
+        )
+    if volume is None or volume.grid.shape != grid.shape:
         raise UnreadableFile(
             f"{path} is not the stack that this result was made from, or has changed since. "
             "Name the original with `stack`, or register it again."
         )
-    volume = read_stack(
-        path, series=source.series, time_point=source.time_point, voxel_size=grid.spacing
-    )
-    return volume, source.model_copy(update={"path": str(Path(path).resolve())})
+    now_at = {"path": str(path.resolve()), "series": series}
+    return replace(volume, grid=grid), source.model_copy(update=now_at)

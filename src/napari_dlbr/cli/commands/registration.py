@@ -17,7 +17,7 @@ from napari_dlbr.cli.flags import (
 from napari_dlbr.core.options.base import DeviceOptions
 
 if TYPE_CHECKING:
-    from napari_dlbr.workflows.batch.jobs import Done
+    from napari_dlbr.workflows.batch.jobs import Finished
 
 
 def demo(args: Namespace) -> None:
@@ -35,14 +35,15 @@ def register(args: Namespace) -> int:
     settings = options_from(args, api.Settings)
     with Bar() as bar:
 
-        def announce(done: "Done", ended: int, total: int) -> None:
+        def announce(done: "Finished", ended: int, total: int) -> None:
             row = done.outcome
             bar.prefix = f"{min(ended + 1, total)}/{total} "
             if not row.result:
                 bar.say(f"dlbr: {row.message}", error=True)
                 return
             line = f"[{ended}/{total}] {row.result}: {row.status}, reference channel {row.channel}"
-            line += f", local NMI {row.local_nmi:.3f}" + " (done before)" * (not done.repeated)
+            line += f", local NMI {row.local_nmi:.3f}" + f", {row.decision}" * bool(row.decision)
+            line += " (done before)" * done.skipped
             bar.say(line + f"\n    {row.message}" * bool(row.message))
 
         rows = api.register_batch(
@@ -59,7 +60,7 @@ def register(args: Namespace) -> int:
 
 
 def review(args: Namespace) -> None:
-    """Accept or reject a result."""
+    """Accept or reject a brain. The decision lasts until you change it."""
     api.review_result(args.result, "accepted" if args.accept else "rejected", args.reason)
 
 
@@ -72,6 +73,7 @@ def repair(args: Namespace) -> int:
             args.pairs,
             stack=args.stack,
             template=args.template,
+            coordinates=args.coordinates,
             device=device,
             progress=bar,
         ).report
@@ -79,12 +81,16 @@ def repair(args: Namespace) -> int:
     worst = max(report.provenance.edits[-1].misses_um)
     print(f"{report.status}, local NMI {report.metrics.local_nmi:.3f}. {message}".strip())
     print(f"The map passes within {worst:.1f} µm of every pair.")
+    if report.review is not None and not report.usable:
+        print("It stays out of averages until you accept it with `dlbr review --accept`.")
     return int(report.status == "failed")
 
 
 def undo(args: Namespace) -> None:
     """Undo a result's last repair. The repaired result is kept inside it."""
-    print(f"{api.undo_repair(args.result).report.status}, as before the repair.")
+    with Bar() as bar:
+        report = api.undo_repair(args.result, progress=bar).report
+    print(f"{report.status}, as before the repair.")
 
 
 def add_commands(command: AddCommand) -> None:
@@ -103,6 +109,9 @@ def add_commands(command: AddCommand) -> None:
     sub = command(repair, result=RESULT_HELP, pairs="A CSV of pairs: ours, or BigWarp's.")
     sub.add_argument("--stack", type=Path, metavar="FILE", help="The raw stack, if it has moved.")
     sub.add_argument("--template", metavar="T", help="The template, if it has moved.")
+    frames = ("auto", "file", "fiji", "voxels")
+    text = "What the pairs are measured in. auto takes the file's µm, unless only Fiji's fit."
+    sub.add_argument("--coordinates", choices=frames, default="auto", help=text)
     add_flags(sub, DeviceOptions)
 
     command(undo, result=RESULT_HELP)

@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from napari_dlbr.core.methods import GRIDS, MethodName, Prealignment
+from napari_dlbr.core.errors import UsageError
+from napari_dlbr.core.methods import GRIDS, METHOD_OPTIONS, METHODS, MethodName, Prealignment
 from napari_dlbr.core.options.base import Options, Shape
 
 
@@ -18,6 +19,10 @@ class GridOptions(Options, frozen=True):
         description="In place of `grid`, one of the paper's: 64 × 256 × 128, 64 × 512 × 256 or "
         "64 × 768 × 512. Without either, the grid of the weights, or else coarse.",
     )
+
+    def check_one_grid(self) -> None:
+        if self.grid and self.preset:
+            raise UsageError("`grid` and `preset` each name a grid. Give one of them.")
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -62,3 +67,35 @@ class FitOptions(GridOptions, PoseOptions, frozen=True):
     mask: Path | None = Field(
         default=None, description="An image over the stack: the fit ignores what is zero in it."
     )
+
+    def check_applicable(self) -> None:
+        """Refuse an option that the method would ignore."""
+        method, fields = METHODS[self.method], FitOptions.model_fields
+        given = [name for name in METHOD_OPTIONS if getattr(self, name) != fields[name].default]
+        for name in given:
+            if name not in method.options:
+                raise UsageError(
+                    f"{_as_given(self, name)} does not apply to `method={self.method}`. Leave it out."
+                )
+        for skips, unused in _SKIPPED.items():
+            for name in given if skips in given else ():
+                # Weights also say how a network's stacks were pre-aligned.
+                if name in unused and (name != "weights" or self.method == "default"):
+                    raise UsageError(
+                        f"{_as_given(self, name)} has no effect beside {_as_given(self, skips)}. "
+                        "Leave one of them out."
+                    )
+        if self.any_template and self.weights is None:
+            raise UsageError("`any_template` applies only to your own `weights`. Leave it out.")
+        self.check_one_grid()
+
+
+_SKIPPED = {
+    "affine_only": ("grid", "preset", "weights"),
+    "use_network": ("weights",),
+}
+"""Options that skip a step, and the options of that step."""
+
+
+def _as_given(options: FitOptions, name: str) -> str:
+    return f"Turning off `{name}`" if getattr(options, name) is False else f"`{name}`"

@@ -23,7 +23,7 @@ from napari_dlbr.study.benchmark.rows import FORMAT_VERSION, Row, StoredRow, dig
 from napari_dlbr.study.benchmark.scoring import GroundTruth, grid_scorer, score
 from napari_dlbr.study.data.cache import Prealigned, cache_key, prealigned
 from napari_dlbr.study.data.cases import Case
-from napari_dlbr.workflows.inputs import hash_stack, template_identity
+from napari_dlbr.workflows.inputs import hash_stack
 from napari_dlbr.workflows.registrar import Registrar
 
 
@@ -120,10 +120,11 @@ class _Trial:
 
     @cached_property
     def _inputs(self) -> list[object]:
+        marks = self.template.landmarks
         study, files = self.study, (self.case.labels, self._template_labels)
         return [
             cache_key(self.case, self.registrar, study.prealign),
-            template_identity(self.template),
+            [self.template.checksum, marks.names, marks.regions, marks.points.round(3).tolist()],
             study.shape,
             self.target.device.type,
             [file and hash_stack(file) for file in files],

@@ -147,5 +147,6 @@ def cache_key(case: Case, registrar: Registrar, how: Prealignment) -> str:
             mode="json", include={"channel", "voxel_size", "reversed_slices"}
         ),
         how,
+        *filter(None, [registrar.settings.axes]),
     ]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]

@@ -53,7 +53,11 @@ class Case:
             return made.volume, made.truth
         part, known = self.part, truth_file(self.part.path)
         stack = read_stack(
-            part.path, series=part.series, time_point=part.time_point, voxel_size=options.voxel_size
+            part.path,
+            series=part.series,
+            time_point=part.time_point,
+            voxel_size=options.voxel_size,
+            axes=options.axes,
         )
         return stack, load_transform(known) if known.exists() else None
 

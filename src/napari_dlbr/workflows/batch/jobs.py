@@ -4,78 +4,80 @@ What needs torch is imported late, so that reading the first stack can overlap t
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from napari_dlbr.core.errors import Cancelled, DlbrError
 from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress
-from napari_dlbr.core.report import Report, Source
+from napari_dlbr.core.report import Report
 from napari_dlbr.core.template import Template
+from napari_dlbr.io.atomic import claimed, updating
 from napari_dlbr.io.reports import load_report, save_report
-from napari_dlbr.io.results import is_whole, save_result, settle
+from napari_dlbr.io.results import finish_superseding, save_result
 from napari_dlbr.io.stacks import check_writable
-from napari_dlbr.io.summary import Outcome
+from napari_dlbr.io.summary import Outcome, group_of
+from napari_dlbr.workflows.batch.changes import outdated
 from napari_dlbr.workflows.batch.planning import Job
-from napari_dlbr.workflows.inputs import Input, fingerprint, hash_stack, read_input
+from napari_dlbr.workflows.inputs import Input, read_input
 
 if TYPE_CHECKING:
     from napari_dlbr.workflows.registrar import Registrar
 
 
 @dataclass(frozen=True)
-class Done:
-    """`repeated` is False for a result that was there already."""
+class Finished:
+    """A stack that has ended. It was `skipped` if its result was there, and up to date."""
 
     outcome: Outcome
-    repeated: bool = True
+    skipped: bool = False
 
 
-Loaded = Input | Done
-
-
-def load(job: Job, template: Template, settings: Settings) -> Loaded:
-    """The stack, unless its folder already holds the result of this very input and settings."""
+def load(job: Job, template: Template, settings: Settings) -> Input | Finished:
+    """Read a job's stack, unless its result is up to date."""
     part = job.part
-    settle(job.folder)
     which = {"series": part.series, "time_point": part.time_point}
-    if job.folder.exists():
-        report, digest = load_report(job.folder), hash_stack(part.path)
-        source = Source(name=part.path.name, path=str(part.path), sha256=digest, **which)
-        weights = _weights_sha256(report, settings, template)
-        wanted = fingerprint(source, settings, template, weights)
-        if report.provenance.fingerprint == wanted and is_whole(job.folder, report):
-            if report.provenance.input.path != source.path:
-                provenance = report.provenance.model_copy(update={"input": source})
-                report = report.model_copy(update={"provenance": provenance})
-                save_report(report, job.folder)
-            return Done(Outcome.of(job.folder, report), repeated=False)
-    return read_input(part.path, settings.model_copy(update=which))
+    if job.folder in job.history:
+        with updating(job.folder.parent):
+            finish_superseding(job.folder)
+            report = load_report(job.folder)
+            if outdated(job, report, settings, template) is None:
+                return Finished(Outcome.of(job.folder, _follow_stack(job, report)), skipped=True)
+    read = read_input(part.path, settings.model_copy(update=which), next(iter(job.hashes), None))
+    return replace(read, source=read.source.model_copy(update={"group": part.group}))
 
 
-def _weights_sha256(earlier: Report, settings: Settings, template: Template) -> str | None:
-    """New shipped weights are no change of settings: an upgrade must not undo a user's repairs."""
-    if settings.weights is None and earlier.settings["weights"] is None:
-        return earlier.provenance.weights_sha256
-    from napari_dlbr.io.weights import weights_for
+def _follow_stack(job: Job, report: Report) -> Report:
+    """Record where a finished result's stack now lies, if it has been moved or renamed."""
+    part, source = job.part, report.provenance.input
+    regrouped = part.group not in (group_of(source), part.path.parent.name)
+    if source.path == str(part.path) and not regrouped:
+        return report
+    moved = {"name": part.path.name, "path": str(part.path), "group": part.group}
+    provenance = report.provenance.model_copy(update={"input": source.model_copy(update=moved)})
+    report = report.model_copy(update={"provenance": provenance})
+    save_report(report, job.folder)
+    return report
 
-    weights = weights_for(settings, template)
-    return weights.checksum if weights else None
 
-
-def run(job: Job, loaded: Callable[[], Loaded], registrar: "Registrar", progress: Progress) -> Done:
+def run(
+    job: Job, loaded: Callable[[], Input | Finished], registrar: "Registrar", progress: Progress
+) -> Finished:
     """Register and save. Whatever is wrong with one stack becomes its row, and stops no other."""
-    part = job.part
+    from napari_dlbr.workflows.batch.redoing import make_result
+
+    part, folder = job.part, job.folder
     try:
         progress("read", 0.0)
-        if isinstance(read := loaded(), Done):
+        if isinstance(read := loaded(), Finished):
             return read
-        extension = registrar.settings.output_format
-        check_writable(job.folder / f"new.{extension}", read.volume.data.dtype)
-        result = registrar.register(read, progress=progress)
-        progress("write", 0.0)
-        report = save_result(result, job.folder, supersede=True)
-        return Done(Outcome.of(job.folder, report))
+        check_writable(folder / f"new.{registrar.settings.output_format}", read.volume.data.dtype)
+        # A repair of this brain may be under way. It ends first, and is then kept.
+        with claimed(folder.parent, folder.name, partial(progress, "wait for a repair", 0.0)):
+            result = make_result(job, read, registrar, progress)
+            progress("write", 0.0)
+            return Finished(Outcome.of(folder, save_result(result, folder, supersede=True)))
     except Cancelled:
         raise
     except DlbrError as error:
@@ -87,6 +89,7 @@ def run(job: Job, loaded: Callable[[], Loaded], registrar: "Registrar", progress
     return failure(job, message)
 
 
-def failure(job: Job, message: str) -> Done:
+def failure(job: Job, message: str) -> Finished:
     part = job.part
-    return Done(Outcome(str(part.path), "failed", message, "", part.series, part.time_point))
+    row = Outcome(str(part.path), "failed", message, "", part.series, part.time_point)
+    return Finished(replace(row, group=part.group))

@@ -9,7 +9,7 @@ from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.core.template import Template
 from napari_dlbr.workflows.batch import jobs
-from napari_dlbr.workflows.batch.jobs import Done
+from napari_dlbr.workflows.batch.jobs import Finished
 from napari_dlbr.workflows.batch.planning import Job
 from napari_dlbr.workflows.cluster import WORKERS_DIED, on_cluster
 
@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 
 def run_here(
     todo: Sequence[Job], template: Template, settings: Settings, progress: Progress
-) -> Generator[Done, None, None]:
+) -> Generator[Finished, None, None]:
     """Each stack is read while the one before it is fitted, so at most two are in memory."""
+    if not todo:
+        return
     reader = ThreadPoolExecutor(1, "dlbr-read")
     try:
         ahead = reader.submit(jobs.load, todo[0], template, settings)
@@ -38,11 +40,11 @@ def run_here(
 
 def run_on_cluster(
     address: str, todo: Sequence[Job], template: Template, settings: Settings, progress: Progress
-) -> Generator[Done, None, None]:
+) -> Generator[Finished, None, None]:
     for job, done in on_cluster(address, _run_job, todo, settings, template, progress):
         yield done or jobs.failure(job, WORKERS_DIED)
 
 
-def _run_job(job: Job, registrar: "Registrar") -> Done:
+def _run_job(job: Job, registrar: "Registrar") -> Finished:
     load = partial(jobs.load, job, registrar.template, registrar.settings)
     return jobs.run(job, load, registrar, silent)
