@@ -108,6 +108,12 @@ def test_a_bad_stack_gets_one_message_and_no_result(
         (["--device", "cuda:99"], "no device"),
         (["--weights", "nowhere"], "no weights"),
         (["--template", "nowhere"], "no template"),
+        (["--prealign", "paper"], "--prealign does not apply to --method default"),
+        (["--grid", 16, 16, 16], "--grid does not apply"),
+        (["--method", "demons", "--no-refine"], "--refine does not apply to --method demons"),
+        (["--method", "demons", "--preset", "fine", "--grid", 16, 16, 16], "Give one of them"),
+        (["--method", "demons", "--weights", "any"], "--weights does not apply"),
+        (["--affine-only", "--weights", "any"], "the network is off"),
     ],
 )
 def test_a_wrong_call_exits_with_two(run, stack_file, tmp_path, options, words):

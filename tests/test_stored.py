@@ -77,7 +77,7 @@ def test_a_checkpoint_of_version_1():
 )
 def test_a_newer_version_is_refused(tmp_path, name, file, load):
     path = shutil.copytree(STORED, tmp_path / "stored") / name
-    newer = re.sub(rb'(format_version\\?": )1', rb"\g<1>2", (path / file).read_bytes())
+    newer = re.sub(rb'(format_version\\?": )1', rb"\g<1>9", (path / file).read_bytes())
     (path / file).write_bytes(newer)
-    with pytest.raises(dlbr.DlbrError, match="format version 2, and this release reads up to 1"):
+    with pytest.raises(dlbr.DlbrError, match="format version 9, and this release reads up to"):
         load(path)

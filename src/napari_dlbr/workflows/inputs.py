@@ -1,6 +1,7 @@
 """Reading what a registration needs, and recording exactly what that was."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -128,6 +129,7 @@ def versions(method: str) -> dict[str, str]:
 def current_series(report: Report, path: Path) -> int | None:
     """Return the number of a result's series in its file. Format version 1 counted each tile."""
     series = report.provenance.input.series
-    if series is None or report.format_version > 1:
-        return series
-    return renumbered_series(path).get(series, series)
+    if series is not None and report.format_version == 1:
+        with suppress(UnreadableFile):
+            return renumbered_series(path).get(series, series)
+    return series

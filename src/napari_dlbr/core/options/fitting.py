@@ -74,28 +74,11 @@ class FitOptions(GridOptions, PoseOptions, frozen=True):
         given = [name for name in METHOD_OPTIONS if getattr(self, name) != fields[name].default]
         for name in given:
             if name not in method.options:
-                raise UsageError(
-                    f"{_as_given(self, name)} does not apply to `method={self.method}`. Leave it out."
-                )
-        for skips, unused in _SKIPPED.items():
-            for name in given if skips in given else ():
-                # Weights also say how a network's stacks were pre-aligned.
-                if name in unused and (name != "weights" or self.method == "default"):
-                    raise UsageError(
-                        f"{_as_given(self, name)} has no effect beside {_as_given(self, skips)}. "
-                        "Leave one of them out."
-                    )
-        if self.any_template and self.weights is None:
-            raise UsageError("`any_template` applies only to your own `weights`. Leave it out.")
+                what = f"Turning off `{name}`" if getattr(self, name) is False else f"`{name}`"
+                raise UsageError(f"{what} does not apply to `method={self.method}`. Leave it out.")
+        # Other networks' weights also say how to pre-align, which `affine_only` still does.
+        if self.weights and self.method == "default" and (self.affine_only or not self.use_network):
+            raise UsageError("`weights` are of no use while the network is off. Leave them out.")
+        if self.affine_only and (self.grid or self.preset):
+            raise UsageError("`affine_only` stops before any grid is used. Leave the grid out.")
         self.check_one_grid()
-
-
-_SKIPPED = {
-    "affine_only": ("grid", "preset", "weights"),
-    "use_network": ("weights",),
-}
-"""Options that skip a step, and the options of that step."""
-
-
-def _as_given(options: FitOptions, name: str) -> str:
-    return f"Turning off `{name}`" if getattr(options, name) is False else f"`{name}`"

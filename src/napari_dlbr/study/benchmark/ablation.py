@@ -80,7 +80,7 @@ def variations(recipe: Recipe, vary: Sequence[str]) -> dict[str, Recipe]:
 
     found = {FEATURED: recipe}
     for name, value in _changes(recipe, vary):
-        unset = {"grid": None} if name == "preset" else {}
+        unset = {"grid": None, "preset": None} if name in ("grid", "preset") else {}
         changed = completed(Recipe.checked(recipe.model_dump() | unset | {name: value}))
         if meaning(changed) not in map(meaning, found.values()):
             on_grid = name in ("grid", "preset", "crop")

@@ -41,6 +41,7 @@ def benchmark(
 ) -> list[Row]:
     """Run every method on every stack, and write `cases.csv` and `report.html` into `out`."""
     study, out = absolute(study or Study()), Path(out).absolute()
+    study.check_one_grid()
     cases, template = study_cases(data, study), template_for(study, progress)
     compared = choose_methods(study, template)
     return run_study(cases, compared, study, template, out, scheduler, progress)

@@ -23,6 +23,7 @@ def starting_weights(recipe: Recipe) -> Weights | None:
 
 def completed(recipe: Recipe) -> Recipe:
     """With the grid, crop and integration of the starting weights, where none is asked for."""
+    recipe.check_one_grid()
     asked = recipe.grid or recipe.preset
     if recipe.network == "default" and (asked or recipe.prealign != "pose"):
         raise UsageError("The default network has its own grid and pre-alignment. Leave those out.")
