@@ -1,5 +1,6 @@
 """A stack in memory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,22 @@ from napari_dlbr.core.grid import Grid
 def numbered_channels(count: int) -> tuple[str, ...]:
     """Names for channels that have none."""
     return tuple(f"channel {number}" for number in range(1, count + 1))
+
+
+def channel_index(names: Sequence[str], channel: str | int, subject: str) -> int:
+    """The array index of a channel given by number, counted from 1, or by name.
+
+    `subject` stands for the stack in the message if there is no such channel.
+    """
+    wanted = str(channel).strip()
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return int(wanted) - 1
+    matches = [i for i, name in enumerate(names) if name.casefold() == wanted.casefold()]
+    if len(matches) == 1:
+        return matches[0]
+    problem = "more than one channel" if matches else "no channel"
+    listed = ", ".join(f"{i} ({name})" for i, name in enumerate(names, 1))
+    raise UnusableStack(f"{subject} has {problem} '{wanted}'. Choose one of: {listed}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +61,7 @@ class Volume:
         object.__setattr__(self, "channels", channels)
 
     def channel_index(self, channel: str | int) -> int:
-        """The array index of a channel given by number, counted from 1, or by name."""
-        wanted = str(channel).strip()
-        if wanted.isdecimal() and 1 <= int(wanted) <= len(self.channels):
-            return int(wanted) - 1
-        matches = [i for i, n in enumerate(self.channels) if n.casefold() == wanted.casefold()]
-        if len(matches) == 1:
-            return matches[0]
-        problem = "more than one channel" if matches else "no channel"
-        listed = ", ".join(f"{i} ({name})" for i, name in enumerate(self.channels, 1))
-        raise UnusableStack(f"{self.name} has {problem} '{wanted}'. Choose one of: {listed}.")
+        return channel_index(self.channels, channel, self.name)
 
     def select(self, index: int) -> "Volume":
         """One channel, without a copy."""

@@ -102,13 +102,6 @@ def load_pairs(
     return PairTable(placed[0], placed[1], tuple(notes))
 
 
-def read_pairs(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
-    """Template and specimen points as the file gives them."""
-    grid = Grid((1, 1, 1), (1, 1, 1))
-    pairs = load_pairs(path, grid, grid, "file")
-    return pairs.template, pairs.specimen
-
-
 def _read_bigwarp(path: Path, lines: list[str]) -> Table:
     for start, delimiter, cells in first_rows(lines):
         if len(cells) >= 6 and cells[1].strip().casefold() in ("true", "false"):
