@@ -22,8 +22,8 @@ def write_table(
     replace: bool = False,
 ) -> None:
     """Write a table of our own. Text that a spreadsheet would run gets a leading apostrophe."""
-    guarded = ([_guard(cell) for cell in row] for row in rows)
-    write_cells(Path(path), [_guard(cell) for cell in header], guarded, replace=replace)
+    guarded = ([guard(cell) for cell in row] for row in rows)
+    write_cells(Path(path), [guard(cell) for cell in header], guarded, replace=replace)
 
 
 def has_header(path: Path, header: Sequence[str]) -> bool:
@@ -56,7 +56,8 @@ def write_cells(
         writer.writerows(rows)
 
 
-def _guard(cell: object) -> object:
+def guard(cell: object) -> object:
+    """A cell with a leading apostrophe, if a spreadsheet would run it as a formula."""
     if cell is None or isinstance(cell, int | float | np.number):
         return cell
     text = str(cell)
