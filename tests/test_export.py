@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from known_transforms import FLIPPED, SHIFTED, TEMPLATE, save_result, scattered, turned, worst_error
 from scipy.ndimage import map_coordinates
 
-from napari_dlbr.backend.itk import affine_from_itk, to_image, to_itk_transform
+from napari_dlbr.backend.itk import affine_from_itk, to_image, to_itk_transform, to_vector_image
 from napari_dlbr.core.errors import DlbrError, UsageError
 from napari_dlbr.core.grid import Grid, apply_affine
 from napari_dlbr.core.volume import Volume
@@ -27,7 +27,8 @@ H5_CASES = {
     "flipped axes": turned(Grid(TEMPLATE.shape, TEMPLATE.spacing, (0, 130, 90), FLIPPED.direction)),
     "affine": turned(FLIPPED, bend=0),
 }
-CASES = {**H5_CASES, "below zero": turned(FLIPPED)}
+OBLIQUE = Grid(TEMPLATE.shape, TEMPLATE.spacing, (4, -50, 6), turned().affine[:3, :3] / 1.1)
+CASES = {**H5_CASES, "below zero": turned(FLIPPED), "oblique": turned(OBLIQUE)}
 
 
 def export(transform, folder, name, format):
@@ -117,18 +118,39 @@ def test_wrong_calls_write_nothing(tmp_path, transform, name, format, message):
     assert [path.name for path in tmp_path.iterdir()] == ["result"]
 
 
-def test_a_file_cut_short_is_not_kept(tmp_path, monkeypatch):
-    write = sitk.WriteTransform
+@pytest.mark.parametrize(
+    ("name", "format", "bend"),
+    [
+        *((name, "itk", 1) for name in ("t.h5", "t.tfm")),
+        *((name, "itk", 0) for name in ("t.h5", "t.txt", "t.mat")),
+        *((name, format, bend) for name, format in (("a", "ants"), ("t", "h5")) for bend in (0, 1)),
+    ],
+)
+def test_a_full_disk_gives_an_error_and_leaves_nothing(tmp_path, name, format, bend):
+    resource = pytest.importorskip("resource", reason="Windows has no limit on a file's size")
+    transform, usual = turned(bend=bend), resource.getrlimit(resource.RLIMIT_FSIZE)
+    whole = export_transform(transform, tmp_path / "whole" / name, format=format)
+    size = max(path.stat().st_size for path in whole)
+    (tmp_path / "full").mkdir()
+    for room in (size // 2, size - 1):
+        with pytest.raises(DlbrError, match="disk has room"):
+            try:
+                resource.setrlimit(resource.RLIMIT_FSIZE, (room, usual[1]))
+                export_transform(transform, tmp_path / "full" / name, format=format)
+            finally:
+                resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+        assert not list((tmp_path / "full").iterdir())
 
-    def write_half(transform, path):
-        write(transform, path)
-        with open(path, "r+b") as file:  # noqa: PTH123
-            file.truncate(len(file.read()) // 2)
 
-    monkeypatch.setattr(sitk, "WriteTransform", write_half)
-    with pytest.raises(DlbrError, match="disk has room"):
-        export(turned(), tmp_path, "t.tfm", "itk")
-    assert [path.name for path in tmp_path.iterdir()] == ["result"]
+def test_the_ants_warp_is_the_image_that_itk_would_write(tmp_path):
+    transform = CASES["oblique"]
+    found = sitk.ReadImage(
+        export(transform, tmp_path, "é", "ants")[1].rename(tmp_path / "w.nii.gz")
+    )
+    wanted = to_vector_image(fields.with_margin(transform.field, transform.template_grid))
+    for fact in ("GetSize", "GetOrigin", "GetSpacing", "GetDirection"):
+        assert getattr(found, fact)() == pytest.approx(getattr(wanted, fact)(), abs=1e-4)
+    assert (sitk.GetArrayFromImage(found) == sitk.GetArrayFromImage(wanted)).all()
 
 
 @needs_ants

@@ -1,22 +1,29 @@
-"""The files that ITK writes: its own transform file, and the three of an ANTs registration."""
+"""ITK's transform files, and the three files of an ANTs registration.
 
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+They are written through Python's own files. On a full disk, ITK's writers leave files cut short
+without a word, and its HDF5 library crashes.
+"""
+
 from pathlib import Path
 
+import h5py
+import nibabel
 import numpy as np
-import SimpleITK as sitk
+from scipy.io import savemat
 
-from napari_dlbr.backend.itk import affine_to_itk, to_itk_transform, to_vector_image
-from napari_dlbr.core.errors import DlbrError, UsageError
-from napari_dlbr.core.transform import Transform
+from napari_dlbr.core.errors import UsageError
+from napari_dlbr.core.transform import Field, Transform
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.exports.fields import inverted, with_margin
+from napari_dlbr.io.exports.hdf5 import new_hdf5
 
-_SUFFIXES = (".h5", ".hdf5", ".hdf", ".tfm", ".txt")
+_HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
+_SUFFIXES = (*_HDF5_SUFFIXES, ".tfm", ".txt")
+_XYZ = [2, 1, 0, 3]
+_LPS_TO_RAS = np.diag([-1, -1, 1, 1])
+
+Entry = tuple[str, dict[str, np.ndarray]]
+"""The name of an ITK class, with its `Parameters` and `FixedParameters`."""
 
 
 def write_itk(transform: Transform, path: Path) -> list[Path]:
@@ -26,10 +33,16 @@ def write_itk(transform: Transform, path: Path) -> list[Path]:
             f"ITK cannot keep this transform in a file named {path.name}. "
             f"End the name in one of {', '.join(_SUFFIXES)}; the first is the quickest to read."
         )
+    entries = [_affine_entry(transform.affine)]
     if transform.field is not None:
-        transform = replace(transform, field=with_margin(transform.field, transform.template_grid))
-    with staged(path) as partial, _ascii_path(partial) as plain:
-        _write_transform(to_itk_transform(transform), plain)
+        # In a composite, the last transform listed acts first.
+        field = _field_entry(with_margin(transform.field, transform.template_grid))
+        entries = [("CompositeTransform_double_3_3", {}), *entries, field]
+    with staged(path) as partial:
+        if path.suffix == ".mat":
+            _write_matlab(entries[0], partial)
+        else:
+            (_write_hdf5 if path.suffix in _HDF5_SUFFIXES else _write_text)(entries, partial)
     return [path]
 
 
@@ -38,42 +51,63 @@ def write_ants(transform: Transform, path: Path) -> list[Path]:
 
     The numbers are µm, labelled mm: ITK would convert a NIfTI grid in µm, but not its vectors.
     """
-    names = ["0GenericAffine.mat"]
-    field, template = transform.field, transform.template_grid
+    affine, field, template = "0GenericAffine.mat", transform.field, transform.template_grid
+    warps = {}
+    if field is not None:
+        warps["1Warp.nii.gz"] = with_margin(field, template)
+        warps["1InverseWarp.nii.gz"] = inverted(field, template, field.grid)
     with staged(path) as partial:
         partial.mkdir()
-        with _ascii_path(partial / names[0]) as plain:
-            _write_transform(affine_to_itk(transform.affine), plain)
-        if field is not None:
-            warps = {
-                "1Warp.nii.gz": with_margin(field, template),
-                "1InverseWarp.nii.gz": inverted(field, template, field.grid),
-            }
-            for name, warp in warps.items():
-                with _ascii_path(partial / name) as plain:
-                    sitk.WriteImage(to_vector_image(warp, np.float32), str(plain))
-            names += warps
-    return [path / name for name in names]
+        _write_matlab(_affine_entry(transform.affine), partial / affine)
+        for name, warp in warps.items():
+            _write_nifti(warp, partial / name)
+    return [path / name for name in (affine, *warps)]
 
 
-def _write_transform(transform: sitk.Transform, path: Path) -> None:
-    sitk.WriteTransform(transform, str(path))
-    # ITK does not notice when a full disk cuts its text and MATLAB files short.
-    if sitk.ReadTransform(str(path)).GetParameters() != transform.GetParameters():
-        raise RuntimeError("the file is incomplete")
+def _affine_entry(affine: np.ndarray) -> Entry:
+    parameters = np.append(affine[2::-1, 2::-1], affine[2::-1, 3])
+    return "AffineTransform_double_3_3", {"Parameters": parameters, "FixedParameters": np.zeros(3)}
 
 
-@contextmanager
-def _ascii_path(path: Path) -> Iterator[Path]:
-    """Yield an ASCII path that is then moved to `path`. On Windows, ITK writes to no other."""
-    beside = path.parent if str(path.parent).isascii() else None
-    with tempfile.TemporaryDirectory(dir=beside) as folder:
-        plain = Path(folder, "export" + (".nii.gz" if path.suffix == ".gz" else path.suffix))
-        try:
-            yield plain
-        except RuntimeError as error:
-            cause = str(error).strip().splitlines()[-1]
-            raise DlbrError(
-                f"ITK could not write {path.name} ({cause}). Check that the disk has room."
-            ) from error
-        shutil.move(plain, path)
+def _field_entry(field: Field) -> Entry:
+    grid = field.grid
+    geometry = np.vstack([grid.shape, grid.origin, grid.spacing, grid.direction[::-1]])[:, ::-1]
+    vectors = np.moveaxis(field.vectors[::-1], 0, -1).astype(float, order="C")
+    numbers = {"Parameters": vectors.ravel(), "FixedParameters": geometry.ravel()}
+    return "DisplacementFieldTransform_double_3_3", numbers
+
+
+def _write_hdf5(entries: list[Entry], path: Path) -> None:
+    with new_hdf5(path) as file:
+        for number, (name, numbers) in enumerate(entries):
+            group = file.create_group(f"TransformGroup/{number}")
+            group.create_dataset("TransformType", data=[name], dtype=h5py.string_dtype("ascii"))
+            for key, values in numbers.items():
+                group[f"Transform{key}"] = values
+
+
+def _write_text(entries: list[Entry], path: Path) -> None:
+    with path.open("w", encoding="ascii", newline="\n") as file:
+        print("#Insight Transform File V1.0", file=file)
+        for number, (name, numbers) in enumerate(entries):
+            print(f"#Transform {number}\nTransform: {name}", file=file)
+            for key, values in numbers.items():
+                print(f"{key}: {' '.join(map(repr, values.tolist()))}", file=file)
+
+
+def _write_matlab(affine: Entry, path: Path) -> None:
+    name, numbers = affine
+    matrices = {name: numbers["Parameters"], "fixed": numbers["FixedParameters"]}
+    with path.open("wb") as file:
+        savemat(file, matrices, format="4", oned_as="column")
+
+
+def _write_nifti(field: Field, path: Path) -> None:
+    """Write a field as ITK does: the grid in NIfTI's axes, and the vectors in ITK's own."""
+    matrix = _LPS_TO_RAS @ field.grid.matrix[np.ix_(_XYZ, _XYZ)]
+    image = nibabel.Nifti1Image(field.vectors[::-1].T[:, :, :, None].astype(np.float32), matrix)
+    image.set_qform(matrix, "scanner")
+    image.set_sform(matrix, "scanner")
+    image.header.set_intent("vector")
+    image.header.set_xyzt_units("mm")
+    image.to_filename(path)

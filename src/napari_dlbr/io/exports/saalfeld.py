@@ -20,6 +20,7 @@ from napari_dlbr.io.exports.fields import (
     inverted,
     resampled,
 )
+from napari_dlbr.io.exports.hdf5 import new_hdf5
 
 _CHUNK_VOX = 32
 
@@ -38,7 +39,7 @@ def write_saalfeld(transform: Transform, path: Path) -> list[Path]:
         affine = affine @ make_affine(np.eye(3), -shift)
         lattice = _cubic(np.cbrt(np.prod(field.grid.spacing)))
         forward, backward = resampled(field, template, lattice), inverted(field, template, lattice)
-    with staged(path) as partial, h5py.File(partial, "w") as file:
+    with staged(path) as partial, new_hdf5(partial) as file:
         _write_field(file, "dfield", forward, affine)
         _write_field(file, "invdfield", backward, np.linalg.inv(affine))
     return [path]
