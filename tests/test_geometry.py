@@ -9,11 +9,17 @@ from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
 from napari_dlbr import Grid, Transform, Volume
+from napari_dlbr.backend import resample as resampling
 from napari_dlbr.backend.devices import CPU
 from napari_dlbr.backend.filters import along_axes, along_bands, bands, regrid_matrices
 from napari_dlbr.backend.image import Image
 from napari_dlbr.backend.jacobian import cell_determinants
-from napari_dlbr.backend.resample import resample, specimen_positions, template_positions
+from napari_dlbr.backend.resample import (
+    resample,
+    resample_stack,
+    specimen_positions,
+    template_positions,
+)
 from napari_dlbr.backend.sampling import look_up, sample
 from napari_dlbr.backend.splines import look_up_cubic
 from napari_dlbr.core.grid import apply_affine, make_affine
@@ -21,7 +27,6 @@ from napari_dlbr.core.shapes import smooth_noise
 from napari_dlbr.core.transform import Field
 from napari_dlbr.fitting.normalise import shrink
 from napari_dlbr.fitting.unfold import unfold
-from napari_dlbr.stages import resample as resampling
 
 seeds = st.integers(0, 10_000)
 
@@ -114,16 +119,17 @@ def test_a_threefold_stretch_is_inverted():
     assert np.allclose(transform.to_template(transform.to_specimen(points)), points, atol=0.01)
 
 
-@given(seeds, st.sampled_from([("nearest", 0), ("linear", 1), ("cubic", 3)]))
-def test_resampling_agrees_with_scipy_at_the_mapped_points(seed, how):
+@given(seeds, st.sampled_from([("nearest", 0), ("linear", 1), ("cubic", 3)]), st.booleans())
+def test_resampling_agrees_with_scipy_at_the_mapped_points(seed, how, compiled):
     rng = np.random.default_rng(seed)
     transform = random_transform(rng)
     source, grid = transform.specimen_grid, transform.template_grid
     volume = Volume(rng.random((2, *source.shape), np.float32), source)
     imaged = np.zeros(grid.shape, np.uint8)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(resampling._TILES, "cpu", (9, 16, 11))
-        moved = resample(volume, specimen_positions(transform), grid, how[0], coverage=imaged)
+        patch.setitem(resampling._TILES, "compiled" if compiled else "cpu", (9, 16, 11))
+        positions = specimen_positions(transform)
+        moved = resample(volume, positions, grid, how[0], coverage=imaged, compiled=compiled)
     landed = transform.to_specimen(grid.points())
     assert (imaged != source.contains(landed)).mean() < 1e-3
     assert not moved.data[:, imaged == 0].any()
@@ -158,12 +164,13 @@ def test_bands_give_what_the_whole_matrices_give(seed):
 def test_the_inverse_lattice_undoes_the_map(seed):
     transform = random_transform(np.random.default_rng(seed))
     grid = transform.specimen_grid
-    found = template_positions(transform).regridded(grid).values.movedim(0, -1).numpy()
+    found = template_positions(transform)[0].regridded(grid).values.movedim(0, -1).numpy()
     assert np.abs(transform.to_specimen(found) - grid.points()).max() < 0.2
 
 
-@pytest.mark.parametrize("dtype", ["u1", "i2", ">u2", "u4", "i4", "f8"])
-def test_an_overshoot_never_wraps_around(dtype):
+@pytest.mark.parametrize("dtype", ["u1", "u2", "i2", ">u2", "u4", "i4", "f8"])
+@pytest.mark.parametrize("resample", [resample, resample_stack])
+def test_an_overshoot_never_wraps_around(dtype, resample):
     grid, top = Grid((6, 6, 12), (1, 1, 1)), np.iinfo(dtype).max if dtype != "f8" else 1
     data = np.zeros(grid.shape, dtype)
     data[..., 6:] = top
@@ -173,7 +180,8 @@ def test_an_overshoot_never_wraps_around(dtype):
     assert (moved[..., 6:] > 0.9 * top).all() and (moved[..., :5] < 0.1 * top).all()
 
 
-def test_integers_are_rounded_and_not_cut_off():
+@pytest.mark.parametrize("resample", [resample, resample_stack])
+def test_integers_are_rounded_and_not_cut_off(resample):
     grid = Grid((2, 2, 4), (1, 1, 1))
     ramp = Volume(np.broadcast_to(np.arange(4, dtype=np.uint8), grid.shape), grid)
     shift = Transform(make_affine(np.eye(3), (0, 0, 0.7)), grid, grid)

@@ -1,7 +1,8 @@
 """Pull every channel of a raw stack through a map, interpolating once."""
 
+import math
+from dataclasses import replace
 from functools import partial
-from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -9,11 +10,12 @@ import torch
 from torch import Tensor
 
 from napari_dlbr.backend.devices import CPU
-from napari_dlbr.backend.filters import Band, along_axes, bands, regrid_matrices
+from napari_dlbr.backend.filters import blur
 from napari_dlbr.backend.image import Image, grid_points
 from napari_dlbr.backend.sampling import as_tensor, look_up, map_points, within
 from napari_dlbr.backend.splines import REACH, look_up_cubic
 from napari_dlbr.backend.threads import in_parallel
+from napari_dlbr.backend.tiles import Box, Tile, Tiling
 from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.progress import Progress, silent
@@ -23,14 +25,15 @@ from napari_dlbr.core.volume import Volume
 Interpolation = Literal["nearest", "linear", "cubic"]
 
 # A tile's coordinates and its part of the stack fit a CPU's cache; a GPU wants fewer launches.
-_TILES = {"cpu": (16, 64, 96), "cuda": (32, 256, 256)}
+_TILES = {"cpu": (16, 64, 96), "compiled": (16, 96, 128), "gpu": (32, 256, 256)}
 _MARGINS = {"nearest": 1, "linear": 1, "cubic": REACH}
 _MOST_INVERSE_NODES = 1_500_000
-_WIDEST_STEP_VOX = 3
+# Cubic interpolation feels a gap's edge for about five voxels, so that far is filled.
+_FILL_SIGMAS_VOX = {"linear": 0.5, "cubic": 1.5}
 
 
 def output_grid(grid: Grid, voxel_size: tuple[float, ...] | None) -> Grid:
-    """The grid itself, or a coarser one that starts at the same point."""
+    """Return the grid itself, or one with other voxels that starts at the same point."""
     if voxel_size is None:
         return grid
     shape = np.ceil(grid.extent / voxel_size - 1e-6)
@@ -43,7 +46,7 @@ def output_grid(grid: Grid, voxel_size: tuple[float, ...] | None) -> Grid:
 
 
 def specimen_positions(transform: Transform, device: torch.device = CPU) -> Image:
-    """φ on a lattice over the template, such that trilinear interpolation gives it exactly."""
+    """Tabulate the map on a lattice over the template. Trilinear interpolation gives it exactly."""
     if transform.field is None:
         lattice = _affine_lattice(transform.template_grid)
         points = grid_points(lattice, device)
@@ -56,8 +59,12 @@ def specimen_positions(transform: Transform, device: torch.device = CPU) -> Imag
     return Image(map_points(transform.affine, points).movedim(-1, 0), lattice)
 
 
-def template_positions(transform: Transform, device: torch.device = CPU) -> Image:
-    """The inverse of φ on a lattice over the specimen, finer than the field."""
+def template_positions(transform: Transform, device: torch.device = CPU) -> tuple[Image, Volume]:
+    """Tabulate the map's inverse on a lattice over the specimen, which is finer than the field.
+
+    Also returns which of the lattice's cells hold only guesses: those where the inverse did not
+    converge at a corner, or where the map folds and the corners lie on different layers.
+    """
     grid = transform.specimen_grid
     if transform.field is None:
         lattice = _affine_lattice(grid)
@@ -65,8 +72,32 @@ def template_positions(transform: Transform, device: torch.device = CPU) -> Imag
         spacing = np.maximum(min(transform.field.grid.spacing) / 2, grid.spacing)
         crowding = np.prod(grid.extent / spacing) / _MOST_INVERSE_NODES
         lattice = grid.respaced(spacing * max(crowding, 1) ** (1 / 3), margin=1)
-    points = np.stack(in_parallel(transform.to_template, list(lattice.points())))
-    return Image(as_tensor(points, device).movedim(-1, 0), lattice)
+    planes = in_parallel(transform.invert, list(lattice.points()))
+    points, converged = (np.stack(parts) for parts in zip(*planes, strict=True))
+    positions = Image(as_tensor(points, device).movedim(-1, 0), lattice)
+
+    cells = lattice.cropped((0.5, 0.5, 0.5), [n - 1 for n in lattice.shape])
+    failed = Image(as_tensor(~converged[None], device), lattice).regridded(cells).values[0] > 0.1
+    middles = positions.regridded(cells).values.movedim(0, -1)
+    if transform.field is not None:
+        middles = middles + Image.of_field(transform.field, device).at(middles)[0].movedim(0, -1)
+    miss = (map_points(transform.affine, middles) - grid_points(cells, device)).norm(dim=-1)
+    return positions, Volume((failed | (miss > max(cells.spacing) / 4)).cpu().numpy(), cells)
+
+
+def resample_stack(
+    volume: Volume,
+    positions: Image,
+    grid: Grid,
+    interpolation: Interpolation = "linear",
+    progress: Progress = silent,
+) -> Volume:
+    """Resample a user's stack so that nothing in it is lost. `imaged` says where it has data."""
+    imaged = np.zeros(grid.shape, bool)
+    moved = resample(
+        volume, positions, grid, interpolation, progress, imaged, average=True, compiled=True
+    )
+    return replace(moved, imaged=imaged)
 
 
 def resample(
@@ -76,79 +107,133 @@ def resample(
     interpolation: Interpolation = "linear",
     progress: Progress = silent,
     coverage: np.ndarray | None = None,
+    *,
+    average: bool = False,
+    compiled: bool = False,
 ) -> Volume:
-    """`volume` on `grid`, in its own type, and zero where the map leaves the stack.
+    """Return `volume` on `grid`, in its own type, and zero where nothing was imaged.
 
     `positions` says where each point of `grid` lies in the volume, on a lattice with the
-    same axes as `grid`. `coverage`, an array of zeros, is set to 1 wherever there is data.
+    same axes as `grid`. `coverage`, an array of zeros, is set to 1 where every channel has data.
+
+    Each voxel is sampled at its centre. With `average`, a voxel that is larger than the volume's
+    is the mean of samples spread over it; labels, which take the nearest voxel, never are.
+    `compiled` takes the faster sampler on a CPU. It agrees with torch's up to rounding.
     """
-    device = positions.device
+    on_cpu = positions.device.type == "cpu"
+    compiled = compiled and on_cpu
     nodes = map_points(np.linalg.inv(volume.grid.matrix), positions.values.movedim(0, -1))
-    nodes = nodes.movedim(-1, 0).contiguous()
-    matrices = regrid_matrices(positions.grid, grid, device)
-    axes = map(bands, matrices, _tile_shape(nodes, np.divide(grid.spacing, positions.grid.spacing)))
+    tiling = Tiling(
+        Image(nodes.movedim(-1, 0).contiguous(), positions.grid),
+        grid,
+        volume.grid,
+        _TILES["compiled" if compiled else "cpu" if on_cpu else "gpu"],
+        average and interpolation != "nearest",
+    )
     result = np.zeros((len(volume.data), *grid.shape), volume.data.dtype.newbyteorder("="))
 
-    def fill(tile: tuple[Band, ...]) -> None:
-        where, node_ranges, weights = zip(*tile, strict=True)
-        sampled = _sample_tile(volume.data, nodes[:, *node_ranges], weights, interpolation)
-        if sampled is not None:
-            values, inside = sampled
-            np.copyto(result[:, *where], values, "unsafe")
+    def fill(box: Box) -> None:
+        for tile in tiling.tiles(box):
+            values, imaged = _sample_tile(volume, tile, interpolation, compiled)
+            np.copyto(result[:, *tile.box], values, "unsafe")
             if coverage is not None:
-                coverage[where] = inside
+                coverage[tile.box] = imaged
 
     progress("resample", 0.0)
-    in_parallel(fill, list(product(*axes)), partial(progress, "resample"))
+    in_parallel(fill, tiling.boxes(), partial(progress, "resample"))
     return Volume(result, grid, volume.channels, volume.name)
 
 
-def _tile_shape(nodes: Tensor, voxel_in_nodes: np.ndarray) -> list[int]:
-    """Fewer voxels where they lie far apart in the stack, so that a tile's part of it is small."""
-    gaps = [float(nodes.diff(dim=axis).abs().amax(dim=0).mean()) for axis in (1, 2, 3)]
-    steps = np.maximum(voxel_in_nodes * gaps / _WIDEST_STEP_VOX, 1)
-    return np.ceil(_TILES[nodes.device.type] / steps).astype(int).tolist()
-
-
 def _affine_lattice(grid: Grid) -> Grid:
-    """Eight nodes would hold an affine, but a tile's nodes also bound its part of the stack."""
+    """Make a lattice for an affine map.
+
+    Eight nodes would hold the map, but a tile's nodes also bound its part of the stack.
+    """
     return grid.respaced(np.maximum(grid.extent / 64, grid.spacing), margin=2)
 
 
 def _sample_tile(
-    data: np.ndarray, nodes: Tensor, weights: tuple[Tensor, ...], interpolation: Interpolation
-) -> tuple[np.ndarray, np.ndarray | np.bool_] | None:
-    """A tile's values and which of them were imaged, or None if it misses the stack."""
-    shape = np.array(data.shape[1:])
-    low, high = (x.cpu().numpy() for x in torch.aminmax(nodes.reshape(3, -1), dim=1))
-    if (high < -0.5).any() or (low > shape - 0.5).any():
-        return None
-    margin = _MARGINS[interpolation]
-    start = np.clip(np.floor(low).astype(int) - margin, 0, shape - 1)
-    stop = np.clip(np.ceil(high).astype(int) + margin + 1, start + 1, shape)
-    part = data[:, *map(slice, start, stop)]
-    index = along_axes(nodes - as_tensor(start, nodes.device).view(3, 1, 1, 1), weights)
+    volume: Volume, tile: Tile, interpolation: Interpolation, compiled: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a tile's values, and which of its voxels were imaged in every channel."""
+    shape, margin = np.array(volume.grid.shape), _MARGINS[interpolation]
+    start = np.clip(np.floor(tile.low).astype(int) - margin, 0, shape - 1)
+    stop = np.clip(np.ceil(tile.high).astype(int) + margin + 1, start + 1, shape)
+    window = tuple(map(slice, start, stop))
     # The part ends where the stack does, or else beyond every index.
-    at_edge = (low < -0.5).any() or (high > shape - 0.5).any()
-    inside = within(index, part.shape[1:]).cpu().numpy() if at_edge else np.True_
-    if not inside.any():
-        return None
+    part, index, known = volume.data[:, *window], tile.index(start), _known_voxels(volume, window)
+    count = math.prod(tile.counts)
 
     if interpolation == "nearest":
-        # Indexing keeps ids of any width exact, which a float32 sampler would not.
-        nearest = index.round_().long().cpu().numpy()
-        values = part[:, *map(np.clip, nearest, (0, 0, 0), stop - start - 1)]
-    else:
-        sampler = look_up if interpolation == "linear" else look_up_cubic
-        values = _for_type(sampler(as_tensor(part, nodes.device), index), data.dtype)
-    if at_edge:
-        np.copyto(values, values.dtype.type(0), where=~inside)
-    return values, inside
+        values, imaged = _nearest(part, index), within(index, part.shape[1:]).cpu().numpy()
+        if known is not None:
+            imaged = imaged & _nearest(known, index)
+        np.copyto(values, values.dtype.type(0), where=~imaged)
+        return values, imaged if known is None else imaged.all(axis=0)
+
+    if known is not None:
+        part = _fill_gaps(part, known, _FILL_SIGMAS_VOX[interpolation])
+    if count > 1 and interpolation == "linear":
+        index = tile.as_areas(index)
+    samples, inside = _interpolate(part, index, interpolation, compiled, rounded=count == 1)
+    if known is not None:
+        inside = inside & torch.from_numpy(_nearest(known, index)).to(index.device)
+        samples *= inside
+    if count > 1:
+        samples, inside = _voxel_means(tile, samples, inside)
+    imaged = inside.cpu().numpy()
+    return _for_type(samples, volume.data.dtype), imaged if known is None else imaged.all(axis=0)
+
+
+def _known_voxels(volume: Volume, window: Box) -> np.ndarray | None:
+    """Return which voxels of a window were scanned and are numbers, or None if all are."""
+    known = np.isfinite(volume.data[:, *window]) if volume.data.dtype.kind == "f" else np.True_
+    if volume.imaged is not None:
+        known = known & np.broadcast_to(volume.imaged, volume.grid.shape)[None, *window]
+    return None if known.all() else np.asarray(known)
+
+
+def _fill_gaps(part: np.ndarray, known: np.ndarray, sigma: float) -> np.ndarray:
+    """Give unknown voxels the mean of the known ones nearby, so that they darken no neighbour."""
+    values, weights = as_tensor(np.where(known, part, 0), CPU), as_tensor(known, CPU)
+    nearby = blur(values, sigma) / blur(weights, sigma).clamp_(min=1e-20)
+    return torch.where(weights > 0, values, nearby).numpy()
+
+
+def _nearest(part: np.ndarray, index: Tensor) -> np.ndarray:
+    """Take the nearest voxels by indexing, which keeps ids of any width exact."""
+    nearest = index.round().long().cpu().numpy()
+    return part[:, *map(np.clip, nearest, (0, 0, 0), np.subtract(part.shape[1:], 1))]
+
+
+def _interpolate(
+    part: np.ndarray, index: Tensor, interpolation: Interpolation, compiled: bool, rounded: bool
+) -> tuple[Tensor, Tensor]:
+    """Return samples, which are zero outside the part, and which of them are inside.
+
+    With `rounded`, the compiled sampler may return them in the part's own type.
+    """
+    cubic = interpolation == "cubic"
+    if compiled:
+        from napari_dlbr.backend.compiled import sample  # A GPU host need not have llvmlite.
+
+        values, mask = sample(part, index.numpy(), cubic=cubic, rounded=rounded)
+        return torch.from_numpy(values), torch.from_numpy(mask)
+    samples = (look_up_cubic if cubic else look_up)(as_tensor(part, index.device), index)
+    inside = within(index, part.shape[1:])
+    return samples.mul_(inside.view(torch.uint8).float()), inside
+
+
+def _voxel_means(tile: Tile, samples: Tensor, imaged: Tensor) -> tuple[Tensor, Tensor]:
+    """Average each voxel's imaged samples. A voxel counts as imaged if half of them are."""
+    counts = tile.total(imaged.view(torch.uint8).float())
+    imaged = counts >= math.prod(tile.counts) / 2
+    return tile.total(samples).mul_(imaged / counts.clamp_(min=1)), imaged
 
 
 def _for_type(samples: Tensor, dtype: np.dtype) -> np.ndarray:
     """Round and clip to an integer type's range, so that an overshoot never wraps around."""
-    if dtype.kind in "iu":
+    if dtype.kind in "iu" and samples.is_floating_point():
         limits = np.iinfo(dtype)
         # float32 rounds the top of a wide type up, past the range.
         top = limits.max if limits.bits <= 16 else float(np.nextafter(np.float32(limits.max), 0))

@@ -14,13 +14,14 @@ from napari_dlbr.backend.sampling import as_tensor
 REACH = 10
 """The prefilter decays by 0.27 a voxel, so this far out it is below 16 bits."""
 
-# Row n holds what the n-th power of the offset adds to the weights of the four neighbours.
-_BASIS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
-_POINTS_AT_ONCE = {"cpu": 2**14, "cuda": 2**21}
+BASIS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
+"""Row n holds what the n-th power of the offset adds to the weights of the four neighbours."""
+
+_CPU_POINTS, _GPU_POINTS = 2**14, 2**21
 
 
 def look_up_cubic(values: Tensor, index: Tensor) -> Tensor:
-    """Samples of (c, z, y, x) at (3, ...) indices, as (c, ...). The border repeats.
+    """Sample (c, z, y, x) at (3, ...) indices, and return (c, ...). The border repeats.
 
     A voxel's four neighbours along x, in every channel, are laid side by side in a table.
     `embedding_bag` then adds up sixteen of its rows, where a sampler would fetch each number.
@@ -39,8 +40,8 @@ def look_up_cubic(values: Tensor, index: Tensor) -> Tensor:
     corners = x.add_(y, alpha=row).add_(z, alpha=plane)
     steps = torch.arange(4, dtype=torch.int32, device=device)
     square = (plane * steps[:, None] + row * steps).flatten()
-    across = as_tensor(np.kron(_BASIS, _BASIS), device)
-    along = as_tensor(np.kron(_BASIS, np.eye(channels)), device)
+    across = as_tensor(np.kron(BASIS, BASIS), device)
+    along = as_tensor(np.kron(BASIS, np.eye(channels)), device)
 
     def piece(corner: Tensor, offset: Tensor) -> Tensor:
         squared = offset * offset
@@ -51,14 +52,14 @@ def look_up_cubic(values: Tensor, index: Tensor) -> Tensor:
         )
         return (along @ lines.T).view(4, channels, -1).mul_(x[:, None]).sum(dim=0)
 
-    count = _POINTS_AT_ONCE[device.type]
+    count = _CPU_POINTS if device.type == "cpu" else _GPU_POINTS
     pieces = map(piece, corners.split(count), places.sub_(cells).split(count, dim=1))
     return torch.cat(list(pieces), dim=1).view(channels, *index.shape[1:])
 
 
 @lru_cache(maxsize=1024)
 def _prefilter(size: int, low: int, high: int, device: torch.device) -> list[Band]:
-    """From an axis's samples to the coefficients that the cells from `low` to `high` need."""
+    """Make the matrix from an axis's samples to the coefficients of cells `low` to `high`."""
     matrix = spline_filter1d(np.eye(size), axis=0, mode="reflect")
     rows = np.pad(matrix, ((1, 2), (0, 0)), mode="symmetric")[low : high + 4]
     return bands(as_tensor(rows * (np.abs(rows) > 1e-7), device))

@@ -1,13 +1,15 @@
 """Send another image through a saved registration."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
 
 from napari_dlbr.backend.devices import pick_device
+from napari_dlbr.backend.filters import axis_positions
 from napari_dlbr.backend.resample import (
     output_grid,
-    resample,
+    resample_stack,
     specimen_positions,
     template_positions,
 )
@@ -16,6 +18,7 @@ from napari_dlbr.core.options.applying import ApplyOptions
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
+from napari_dlbr.io.reports import REPORT_FILE, load_report
 from napari_dlbr.io.stacks import check_writable, write_volume
 from napari_dlbr.io.stacks.companions import read_companion
 from napari_dlbr.io.stacks.limits import check_voxels
@@ -25,22 +28,13 @@ from napari_dlbr.io.transforms import load_transform
 def warp_volume(
     transform: Transform, volume: Volume, options: ApplyOptions, *, progress: Progress = silent
 ) -> Volume:
-    """Resample a volume onto the template's grid or the specimen's. Its own grid places it."""
-    device = pick_device(options.device)
-    if options.to == "template":
-        grid, positions = transform.template_grid, specimen_positions(transform, device)
-    else:
-        grid, positions = transform.specimen_grid, template_positions(transform, device)
-    grid = output_grid(grid, options.output_voxel_size)
-    check_voxels((len(volume.data), *grid.shape), volume.data.dtype)
-    reached = np.zeros(grid.shape, bool)
-    interpolation = "nearest" if options.labels else options.interpolation
-    warped = resample(volume, positions, grid, interpolation, progress, reached)
-    if not reached.any():
-        raise UsageError(
-            f"No part of {volume.name} lands in the {options.to}. "
-            "Check `to`, and the image's voxel size and origin."
-        )
+    """Resample a volume onto the template's grid or the specimen's. Its own grid places it.
+
+    The result's `imaged` says where it has data.
+    """
+    warped, unreached = _warp(transform, volume, options, progress)
+    if unreached:
+        logging.getLogger("napari_dlbr").warning(unreached_note(unreached))
     return warped
 
 
@@ -51,19 +45,67 @@ def apply_result(
     options: ApplyOptions,
     *,
     progress: Progress = silent,
-) -> None:
+) -> int:
     """Warp an image file into a new one, whose extension picks the format.
 
-    An image with the shape of the grid that it comes from is taken to lie on that grid.
+    Returns how many voxels were left empty because the map has no inverse there.
+    An image with the shape of the grid that it comes from lies on that grid, unless its header
+    says otherwise. A voxel size that was given for the registration still overrides the header.
     """
     transform = load_transform(result)
-    home = transform.specimen_grid if options.to == "template" else transform.template_grid
+    home = transform.template_grid if options.to == "specimen" else transform.specimen_grid
+    stated = "template_voxel_size" if options.to == "specimen" else "voxel_size"
+    report = Path(result) / REPORT_FILE
+    corrected = report.exists() and load_report(result).settings.get(stated) is not None
     volume = read_companion(
         Path(image),
         home,
         series=options.series,
         time_point=options.time_point,
         voxel_size=options.voxel_size,
+        axes=options.axes,
+        own_voxel_size=not corrected,
     )
     check_writable(out, volume.data.dtype)
-    write_volume(warp_volume(transform, volume, options, progress=progress), out)
+    warped, unreached = _warp(transform, volume, options, progress)
+    write_volume(warped, out)
+    return unreached
+
+
+def unreached_note(count: int) -> str:
+    """Say how many voxels the inverse did not reach."""
+    return f"{count:,} voxels were left empty: the map folds there, and has no certain inverse."
+
+
+def _warp(
+    transform: Transform, volume: Volume, options: ApplyOptions, progress: Progress
+) -> tuple[Volume, int]:
+    device, guessed = pick_device(options.device), None
+    grid = transform.specimen_grid if options.to == "specimen" else transform.template_grid
+    grid = output_grid(grid, options.output_voxel_size)
+    check_voxels((len(volume.data), *grid.shape), volume.data.dtype)
+    if options.to == "specimen":
+        positions, guessed = template_positions(transform, device)
+    else:
+        positions = specimen_positions(transform, device)
+    interpolation = "nearest" if options.labels else options.interpolation
+    warped = resample_stack(volume, positions, grid, interpolation, progress)
+    assert warped.imaged is not None
+    if not warped.imaged.any():
+        raise UsageError(
+            f"No part of {volume.name} lands in the {options.to}. "
+            "Check `to`, and the image's voxel size and origin."
+        )
+    return warped, 0 if guessed is None else _empty_cells(warped, warped.imaged, guessed)
+
+
+def _empty_cells(volume: Volume, imaged: np.ndarray, cells: Volume) -> int:
+    """Empty the voxels that lie in marked cells of a grid with the same axes, and count them."""
+    axes = zip(axis_positions(cells.grid, volume.grid), cells.grid.shape, strict=True)
+    z, y, x = (np.rint(index).astype(int).clip(0, size - 1) for index, size in axes)
+    count = 0
+    for plane in np.flatnonzero(cells.data[0].any(axis=(1, 2))[z]):
+        marked = cells.data[0, z[plane]][np.ix_(y, x)]
+        volume.data[:, plane, marked], imaged[plane, marked] = 0, False
+        count += int(marked.sum())
+    return count
