@@ -1,8 +1,10 @@
 """Label images as regions of a template: checked, read and written, with their table."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from textwrap import fill
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from napari_dlbr.core.errors import MissingVoxelSize, UsageError
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.regions import Region, Regions, nearest_values
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.io.atomic import require_new
+from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.region_tables import (
     MAX_NUMBER,
     MAX_REGIONS,
@@ -19,6 +21,7 @@ from napari_dlbr.io.region_tables import (
 )
 from napari_dlbr.io.stacks import check_writable, stack_name, write_volume
 from napari_dlbr.io.stacks.companions import read_companion
+from napari_dlbr.io.tables import read_lines
 
 _SAMPLED_VOXELS = 100_000
 _LEAST_ON_TISSUE = 2 / 3
@@ -41,7 +44,8 @@ def read_regions(path: str | Path, template: Volume, grid: Grid | None = None) -
             f"{grid.shape}. Draw them over the template, or save them with a voxel size."
         ) from None
     names = table_path(path)
-    return make_regions(labels, template, read_region_table(names) if names.is_file() else ())
+    regions = make_regions(labels, template, read_region_table(names) if names.is_file() else ())
+    return replace(regions, credit=read_credit(path))
 
 
 def make_regions(labels: Volume, template: Volume, table: Sequence[Region] = ()) -> Regions:
@@ -64,19 +68,34 @@ def make_regions(labels: Volume, template: Volume, table: Sequence[Region] = ())
     return Regions(labels, (*table, *unlisted))
 
 
-def write_regions(regions: Regions, path: str | Path) -> Path:
-    """Write a new label image, and its table beside it. Returns the table's path."""
+def write_regions(regions: Regions, path: str | Path) -> list[Path]:
+    """Write a new label image, with its table and any credit beside it. Returns the files."""
     path = Path(path)
     check_writable(path, regions.labels.data.dtype)
-    require_new(table_path(path))
-    write_volume(regions.labels, path)
-    write_region_table(regions.table, table_path(path))
-    return table_path(path)
+    # The image moves into place last, so that it never lies there without its names.
+    with ExitStack() as files:
+        image = files.enter_context(staged(path))
+        write_region_table(regions.table, files.enter_context(staged(table_path(path))))
+        if regions.credit:
+            credit = files.enter_context(staged(_credit_path(path)))
+            credit.write_text(fill(regions.credit, 100, break_on_hyphens=False) + "\n", "utf-8")
+        write_volume(regions.labels, image)
+    return [path, table_path(path), *([_credit_path(path)] if regions.credit else [])]
+
+
+def read_credit(labels: Path) -> str:
+    """The credit that lies beside a label image, or ""."""
+    path = _credit_path(labels)
+    return " ".join("".join(read_lines(path)).split()) if path.is_file() else ""
 
 
 def table_path(labels: Path) -> Path:
     """Where the table of a label image lies: `regions.csv` for `regions.ome.tif`."""
     return labels.with_name(f"{stack_name(labels)}.csv")
+
+
+def _credit_path(labels: Path) -> Path:
+    return labels.with_name(f"{stack_name(labels)}-credit.txt")
 
 
 def _numbers_in(labels: Volume) -> list[int]:

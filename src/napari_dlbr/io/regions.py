@@ -4,11 +4,12 @@ from pathlib import Path
 
 from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.regions import Regions
+from napari_dlbr.io.bridges import is_on_larvalign
 from napari_dlbr.io.labels import read_regions
 from napari_dlbr.io.reports import load_report
 from napari_dlbr.io.results import TEMPLATE_FILE
 from napari_dlbr.io.stacks import read_stack
-from napari_dlbr.io.templates import load_template, regions_file, stand_in
+from napari_dlbr.io.templates import larvalign, load_template, regions_file, stand_in
 from napari_dlbr.io.transforms import load_transform
 
 
@@ -39,4 +40,5 @@ def find_regions(folder: str | Path, labels: str | Path | None = None) -> Region
         template = load_template(source.absolute(), voxel_size=size)
         if template.checksum == report.provenance.template_sha256:
             return template.regions
-    return None
+        return None
+    return larvalign.larvalign_regions() if is_on_larvalign(folder) else None

@@ -68,7 +68,10 @@ def make_template(
     landmarks: Landmarks | None = None,
     regions: Regions | None = None,
 ) -> Template:
-    """A template from an image in memory. Without landmarks it gets automatic ones."""
+    """A template from an image in memory. Without landmarks it gets automatic ones.
+
+    Larvalign, at any resolution, gets the shipped landmarks and regions unless others are given.
+    """
     if len(volume.data) > 1:
         raise UsageError(
             f"The template {volume.name} has {len(volume.data)} channels. "
@@ -86,11 +89,14 @@ def make_template(
             f"No landmark lies inside the template {volume.name}. "
             "Give x, y and z in micrometres, in the template's own frame."
         )
+    known = larvalign.is_larvalign(volume)
     if landmarks is None or landmarks.kind == "supplied":
-        known = larvalign.is_larvalign(volume)
         own = larvalign.larvalign_landmarks() if known else automatic_landmarks(mask or volume)
         landmarks = own if landmarks is None else _completed(landmarks, own)
-    return Template(volume, mask, landmarks, digest.hexdigest(), regions)
+    divisions = larvalign.larvalign_divisions() if known else None
+    if known and regions is None:
+        regions = larvalign.larvalign_regions()
+    return Template(volume, mask, landmarks, digest.hexdigest(), regions, divisions)
 
 
 def save_template(template: Template, folder: str | Path) -> None:

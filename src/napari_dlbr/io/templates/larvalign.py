@@ -3,16 +3,23 @@
 import hashlib
 import os
 from dataclasses import replace
-from importlib.resources import as_file, files
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from napari_dlbr.core.errors import DlbrError
+from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.progress import Progress, silent
+from napari_dlbr.core.regions import Regions
 from napari_dlbr.core.template import Landmarks
+from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
+from napari_dlbr.io.labels import read_credit, table_path
 from napari_dlbr.io.landmarks import read_landmarks
+from napari_dlbr.io.region_tables import read_region_table
+from napari_dlbr.io.stacks import read_stack
+from napari_dlbr.io.transforms import load_transform
 
 IMAGE, MASK = "AtlasImgMedian.mhd", "AtlasImgMedian_Mask.mhd"
 QUARTER_SIZE = "AtlasImgMedian25.mhd"
@@ -26,7 +33,9 @@ BLOB_IDS = {
     MASK: "31425bfc5dc381dcce8335921db29c0aa70e7a2b",
     "AtlasImgMedian_Mask.zraw": "974f6bccf621e20ca3e19ca5a36377db35f3944e",
 }
+BRIDGE_FILE = "vfb-bridge.safetensors"
 
+_DATA = Path(__file__).parents[2] / "data"
 _EXTENT = (198.0, 661.67, 453.44)
 _CENTRE_OF_MASS = (80.1, 247.0, 229.9)
 _REGIONS = {"brain": "lobes", "SEZ": "lobes", "thoracic": "thorax", "abdominal": "cord tip"}
@@ -64,10 +73,13 @@ def fetch_larvalign(progress: Progress = silent) -> Path:
     return folder
 
 
-def is_larvalign(volume: Volume) -> bool:
-    """Whether an image is this template at some resolution: same box, same centre of mass."""
+def is_larvalign(volume: Volume, full: Grid | None = None) -> bool:
+    """Whether an image is this template at some resolution: same box, same centre of mass.
+
+    `full` is the image's own grid, where `volume` is a thinned copy.
+    """
     grid, data = volume.grid, volume.data[0]
-    if not np.allclose(grid.extent, _EXTENT, rtol=0.002):
+    if not np.allclose((full or grid).extent, _EXTENT, rtol=0.002):
         return False
     rows = data.sum(axis=2, dtype=float)
     profiles = [rows.sum(axis=1), rows.sum(axis=0), data.sum(axis=(0, 1), dtype=float)]
@@ -76,10 +88,30 @@ def is_larvalign(volume: Volume) -> bool:
 
 
 def larvalign_landmarks() -> Landmarks:
-    with as_file(files("napari_dlbr") / "data" / "landmarks.csv") as path:
-        landmarks = read_landmarks(path)
+    landmarks = read_landmarks(_DATA / "landmarks.csv")
     regions = tuple(_REGIONS[region] for region in landmarks.regions)
     return replace(landmarks, regions=regions, kind="approximate, model-labelled")
+
+
+def larvalign_regions() -> Regions:
+    """Virtual Fly Brain's neuropil regions, with the optic lobes and the cortex."""
+    return _shipped_regions("regions")
+
+
+def larvalign_divisions() -> Regions:
+    """The brain lobes, the optic lobes, the SEZ, the thorax and the abdomen."""
+    return _shipped_regions("divisions")
+
+
+def vfb_bridge() -> Transform:
+    """The map whose template is Virtual Fly Brain's, and whose specimen is Larvalign."""
+    return load_transform(_DATA / "larvalign" / BRIDGE_FILE)
+
+
+@cache
+def _shipped_regions(name: str) -> Regions:
+    path = _DATA / "larvalign" / f"{name}.nrrd"
+    return Regions(read_stack(path), read_region_table(table_path(path)), read_credit(path))
 
 
 def _blob_id(path: Path) -> str:
