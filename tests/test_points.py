@@ -129,7 +129,7 @@ def test_an_earlier_mark_stays(mapped):
         ("out.xlsx", {}, "taken for a table"),
         ("out.csv", {"to": "atlas"}, "template or specimen"),
         ("out.csv", {"units": "voxels"}, "no unit of length"),
-        ("out.csv", {"units": "nm"}, "Leave out --units"),
+        ("out.csv", {"units": "nm"}, "Leave out `units`"),
     ],
 )
 def test_wrong_calls_write_nothing(result, tmp_path, target, options, message):
@@ -185,11 +185,11 @@ def test_neurons_come_out_in_micrometres_and_say_so(result, mapped, text, units)
 @pytest.mark.parametrize(
     ("text", "units", "error", "message"),
     [
-        (NODES_8_NM, None, UsageError, "x 3750 to 4437.5.*--units"),
-        ("1 1 .03 .04 .02 .002 -1\n2 1 .04 .04 .02 .002 1\n", None, UsageError, "--units"),
-        ("# units: pixels\n" + NODES, None, UsageError, "--units"),
-        ("# SCALE 0.5 0.5 2\n" + NODES, None, UsageError, "--units"),
-        ("# units: um\n" + NODES, "nm", UsageError, "contradicts --units"),
+        (NODES_8_NM, None, UsageError, "x 3750 to 4437.5.*`units`"),
+        ("1 1 .03 .04 .02 .002 -1\n2 1 .04 .04 .02 .002 1\n", None, UsageError, "`units`"),
+        ("# units: pixels\n" + NODES, None, UsageError, "`units`"),
+        ("# SCALE 0.5 0.5 2\n" + NODES, None, UsageError, "`units`"),
+        ("# units: um\n" + NODES, "nm", UsageError, "contradicts `units`"),
         ("# OFFSET 100 0 0\n" + NODES, None, UnreadableFile, "OFFSET"),
         ("# nothing\n", None, UnreadableFile, "no nodes"),
         (NODES + "10 3 1 2 3 9\n", None, UnreadableFile, "line 3.*no node"),

@@ -39,6 +39,7 @@ from .workflows.cohort import average as average
 from .workflows.export import export_transform as export_transform
 from .workflows.points import map_points as map_points
 from .workflows.project import project as project
+from .workflows.regions import export_regions as export_regions
 from .workflows.registrar import Registrar as Registrar
 from .workflows.registrar import register as register
 from .workflows.repair import repair as repair
