@@ -1,6 +1,8 @@
+import shutil
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,8 @@ import pytest
 import napari_dlbr as dlbr
 from napari_dlbr import Grid, Volume
 from napari_dlbr.io.templates import larvalign
+
+LEFT_T1 = "left thoracic nerve entry T1"
 
 
 @pytest.fixture
@@ -73,9 +77,39 @@ def test_the_published_mask_has_its_recorded_id(shared_data):
     ["larvalign", "larvalign/AtlasImgMedian25.mhd", "larvalign-256", "larvalign-256/template.nrrd"],
 )
 def test_larvalign_gets_the_shipped_landmarks(shared_data, name):
-    marks = dlbr.load_template(shared_data / name).landmarks
+    template = dlbr.load_template(shared_data / name)
+    marks = template.landmarks
+    assert template.regions.find("AL").number == 209 and len(template.divisions.table) == 7
     assert marks.kind == "approximate, model-labelled" and len(marks.names) == 30
-    assert set(marks.regions) == {"lobes", "thorax", "cord tip"}
+
+
+def test_the_landmarks_lie_in_real_divisions_on_the_animals_own_side():
+    marks = larvalign.larvalign_landmarks()
+    region = dict(zip(marks.names, marks.regions, strict=True))
+    assert region["center SEZ neuropil fusion"] == "SEZ"
+    assert region["left A6 nerve entry"] == "abdomen"
+    assert region["right thoracic nerve entry T3"] == "thorax"
+    assert region["left tip of vertical lobe"] == "left brain lobe"
+    assert region["right tip of vertical lobe"] == "right brain lobe"
+    leg = larvalign.larvalign_regions().at(marks.points[marks.names.index(LEFT_T1)])
+    assert larvalign.larvalign_regions()[int(leg)].key == "T1Leg L"
+    assert larvalign.were_shipped(marks)
+
+
+def test_a_copy_of_the_earlier_landmarks_is_still_model_labelled(shared_data, tmp_path):
+    shutil.copy(shared_data / "larvalign-256" / "template.nrrd", tmp_path)
+    shutil.copy(Path(__file__).parent / "stored" / "landmarks-1.csv", tmp_path / "landmarks.csv")
+    marks = dlbr.load_template(tmp_path).landmarks
+    assert marks.kind == "approximate, model-labelled"
+    assert marks.points[marks.names.index(LEFT_T1)].tolist() == [54, 277.1, 162]
+    assert {"SEZ", "abdomen", "left brain lobe"} <= set(marks.regions)
+
+
+def test_a_cohorts_mean_with_the_shipped_landmarks_is_still_model_labelled(template, tmp_path):
+    marks = larvalign.larvalign_landmarks()
+    dlbr.save_template(dlbr.make_template(template.volume, landmarks=marks), tmp_path / "mean")
+    loaded = dlbr.load_template(tmp_path / "mean").landmarks
+    assert (loaded.kind, loaded.regions) == (marks.kind, marks.regions)
 
 
 def test_another_image_gets_automatic_landmarks_in_proportion(template):

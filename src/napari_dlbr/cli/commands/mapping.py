@@ -9,7 +9,6 @@ from napari_dlbr.cli.bar import Bar
 from napari_dlbr.cli.flags import RESULT_HELP, AddCommand, add_flags, options_from, with_flags
 from napari_dlbr.core.options.applying import Space
 from napari_dlbr.core.options.reading import TemplateOptions
-from napari_dlbr.io.frames import Coordinates
 
 
 def points(args: Namespace) -> None:
@@ -60,7 +59,8 @@ def add_commands(command: AddCommand) -> None:
         "How points in the specimen are given or written: in µm by the file's header, in µm as "
         "Fiji shows them, or as voxel indices. auto takes the header's unless the points miss."
     )
-    sub.add_argument("--coordinates", default="auto", choices=get_args(Coordinates), help=text)
+    frames = ("auto", "file", "fiji", "voxels")
+    sub.add_argument("--coordinates", default="auto", choices=frames, help=text)
     text = "A label image in template space, in place of the template's own regions."
     sub.add_argument("--regions", type=Path, metavar="LABELS", help=text)
     text = "A new CSV for a neuron's cable length by region."

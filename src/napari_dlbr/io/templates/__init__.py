@@ -92,7 +92,7 @@ def make_template(
     known = larvalign.is_larvalign(volume)
     if landmarks is None or landmarks.kind == "supplied":
         own = larvalign.larvalign_landmarks() if known else automatic_landmarks(mask or volume)
-        landmarks = own if landmarks is None else _completed(landmarks, own)
+        landmarks = own if landmarks is None else _completed(landmarks, own, on_larvalign=known)
     divisions = larvalign.larvalign_divisions() if known else None
     if known and regions is None:
         regions = larvalign.larvalign_regions()
@@ -121,13 +121,21 @@ def _check_format(file: Path) -> None:
             raise UsageError(f"{file} is damaged ({error}). Copy the template again.") from error
 
 
-def _completed(supplied: Landmarks, own: Landmarks) -> Landmarks:
+def _completed(supplied: Landmarks, own: Landmarks, *, on_larvalign: bool) -> Landmarks:
     """A user's landmarks, with the template's radii, and its regions where they name none."""
-    nearest = np.linalg.norm(supplied.points[:, None] - own.points, axis=-1).argmin(axis=1)
-    regions = (name or own.regions[i] for name, i in zip(supplied.regions, nearest, strict=True))
-    # A copy of the shipped table is still not the experts' own.
-    same = supplied.names == own.names and np.allclose(supplied.points, own.points, atol=0.01)
-    return own if same else replace(supplied, regions=tuple(regions), radii=own.radii)
+    if supplied.names == own.names and np.allclose(supplied.points, own.points, atol=0.01):
+        return own
+    if on_larvalign:
+        around = larvalign.division_names(supplied.points)
+    else:
+        nearest = np.linalg.norm(supplied.points[:, None] - own.points, axis=-1).argmin(axis=1)
+        around = tuple(own.regions[i] for i in nearest)
+    regions = tuple(name or other for name, other in zip(supplied.regions, around, strict=True))
+    if larvalign.were_shipped(supplied):
+        # A copy of a shipped table is still not the experts' own, nor are its regions the user's.
+        supplied = replace(supplied, kind="approximate, model-labelled")
+        regions = around if on_larvalign else regions
+    return replace(supplied, regions=regions, radii=own.radii)
 
 
 def _load_folder(

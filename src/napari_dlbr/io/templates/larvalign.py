@@ -38,7 +38,8 @@ BRIDGE_FILE = "vfb-bridge.safetensors"
 _DATA = Path(__file__).parents[2] / "data"
 _EXTENT = (198.0, 661.67, 453.44)
 _CENTRE_OF_MASS = (80.1, 247.0, 229.9)
-_REGIONS = {"brain": "lobes", "SEZ": "lobes", "thoracic": "thorax", "abdominal": "cord tip"}
+# The points of every landmark table that was ever shipped, since users keep copies of them.
+_SHIPPED_POINTS = {"5e628fdd16b48d64", "591d5cb6fe65140d"}
 
 
 def fetch_larvalign(progress: Progress = silent) -> Path:
@@ -89,8 +90,20 @@ def is_larvalign(volume: Volume, full: Grid | None = None) -> bool:
 
 def larvalign_landmarks() -> Landmarks:
     landmarks = read_landmarks(_DATA / "landmarks.csv")
-    regions = tuple(_REGIONS[region] for region in landmarks.regions)
+    regions = division_names(landmarks.points)
     return replace(landmarks, regions=regions, kind="approximate, model-labelled")
+
+
+def were_shipped(landmarks: Landmarks) -> bool:
+    """Whether these are the points of today's shipped table, or of an earlier one."""
+    tenths = np.round(landmarks.points * 10).astype(int).tolist()
+    return hashlib.sha256(str(tenths).encode()).hexdigest()[:16] in _SHIPPED_POINTS
+
+
+def division_names(points: np.ndarray) -> tuple[str, ...]:
+    """The division that each point lies in, or is nearest to if it lies outside the template."""
+    divisions = larvalign_divisions()
+    return tuple(divisions[n].name for n in divisions.at(points.clip(0, _EXTENT)).tolist())
 
 
 def larvalign_regions() -> Regions:

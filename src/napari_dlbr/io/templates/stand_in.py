@@ -41,7 +41,7 @@ def draw_stand_in() -> tuple[Volume, Volume, Landmarks]:
 
     def pair(zyx: tuple[float, ...], radii: tuple[float, ...], level: float, *mark: str) -> None:
         """An ellipsoid on each side of the midline, with a landmark (name, region) if named."""
-        for side, sign in (("left", -1), ("right", 1)):
+        for side, sign in (("right", -1), ("left", 1)):
             centre = at(zyx[0], zyx[1], sign * zyx[2])
             paint_ellipsoid(canvas, _GRID, centre, radii, level)
             if mark:
