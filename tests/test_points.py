@@ -127,7 +127,7 @@ def test_an_earlier_mark_stays(mapped):
         ("in.csv", {}, "already exists"),
         ("out.swc", {}, "taken for a table"),
         ("out.xlsx", {}, "taken for a table"),
-        ("out.csv", {"to": "atlas"}, "template or specimen"),
+        ("out.csv", {"to": "atlas"}, "template, specimen or vfb"),
         ("out.csv", {"units": "voxels"}, "no unit of length"),
         ("out.csv", {"units": "nm"}, "Leave out `units`"),
     ],
@@ -257,3 +257,16 @@ def test_no_heavy_library_is_imported():
         "print(*{'torch', 'SimpleITK', 'h5py'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+def test_fijis_coordinates_work_both_ways(run, result, tmp_path):
+    """The specimen has an origin and two reversed axes, of which Fiji knows nothing."""
+    transform, points = turned(), scattered(TEMPLATE, 20)
+    scan = transform.specimen_grid
+    in_fiji = scan.to_index(transform.to_specimen(points)) * scan.spacing
+    source, there, back = (tmp_path / f"{name}.csv" for name in ("in", "there", "back"))
+    status, printed, _ = run("points", result, save_csv(in_fiji, source), there, "--to", "template")
+    assert status == 0 and "--coordinates file" in printed
+    assert worst_error(load_csv(there)[0], points) < 0.05
+    assert run("points", result, there, back, "--to", "specimen", "--coordinates", "fiji")[0] == 0
+    assert worst_error(load_csv(back)[0], in_fiji) < 0.05
