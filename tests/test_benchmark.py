@@ -1,6 +1,7 @@
 import csv
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -43,8 +44,20 @@ def test_a_study_scores_reports_and_resumes(study, data_set, tmp_path, monkeypat
     page = (tmp_path / "study" / "report.html").read_text(encoding="utf-8")
     assert "&lt;b&gt;" in page and "Degradation from good to poor" in page
     assert page.count("data:image/png") == 2
+    assert "On 2 stacks, default had the lowest true error" in page[: page.index("<table")]
     monkeypatch.setattr(trials, "call_in_child", None)
+    monkeypatch.setattr(trials, "versions", lambda _: {"napari-dlbr": "99"})
+    assert "napari-dlbr 0." in default["versions"]
     assert study(data, "identity,demons,default")[1] == rows
+
+
+def test_a_failed_shared_prealignment_is_named(study, data_set, tmp_path):
+    upright = dlbr.read_stack(next(data_set.rglob("*.tif")))
+    turned = replace(upright, data=upright.data[:, :, ::-1, ::-1])
+    dlbr.write_volume(turned, tmp_path / "data" / "turned.ome.tif")
+    _, (row,), err = study(tmp_path / "data", "identity", "--prealign", "paper")
+    assert row["prealigned"] == "False" and "pre-alignment failed on turned" in err
+    assert "pre-alignment failed" in (tmp_path / "study" / "report.html").read_text("utf-8")
 
 
 def test_a_hang_and_a_crash_are_rows(study, data_set, monkeypatch):

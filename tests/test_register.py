@@ -19,7 +19,6 @@ from napari_dlbr.fitting.matching import Scale
 from napari_dlbr.fitting.refine import SCHEDULE, Round, refine
 from napari_dlbr.fitting.target import prepare_target
 from napari_dlbr.io.weights import load_weights, save_weights, shipped_weights
-from napari_dlbr.workflows import registrar as workflow
 
 
 def kinds(result):
@@ -184,22 +183,6 @@ def test_a_spoilt_specimen_is_not_called_ok(make, template, damage, expected):
     result = dlbr.register(make("medium", 5, damage=damage).volume, template)
     assert kinds(result) & expected and result.report.status != "ok"
     assert result.report.status == "failed" or damage != "no-brain"
-
-
-def test_a_gpu_out_of_memory_falls_back_to_the_cpu(specimen, template, monkeypatch, caplog):
-    prepare = workflow.prepare_target
-
-    def on_a_full_gpu(template, device):
-        if device.type == "cuda":
-            raise torch.OutOfMemoryError
-        return prepare(template, device)
-
-    monkeypatch.setattr(workflow, "pick_device", lambda _: torch.device("cuda"))
-    monkeypatch.setattr(workflow, "prepare_target", on_a_full_gpu)
-    result = dlbr.register(specimen.volume, template)
-    assert result.report.provenance.device == "cpu"
-    assert "ran out of memory" in caplog.text and result.report.provenance.notes
-    assert specimen.errors(result.transform).mean() < 3
 
 
 def test_no_tensor_is_made_on_the_default_device(specimen, template):

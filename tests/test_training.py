@@ -13,10 +13,10 @@ import pytest
 import torch
 
 import napari_dlbr as dlbr
+from napari_dlbr.backend.devices import DEVICES
 from napari_dlbr.core.methods import NETWORK_NAMES
 from napari_dlbr.io.weights import load_weights, shipped_weights
 from napari_dlbr.networks.blocks import resized, warp
-from napari_dlbr.networks.pieces import PIECE_VOXELS
 from napari_dlbr.networks.registry import build_network
 from napari_dlbr.study.data.cases import find_cases, split
 from napari_dlbr.study.training import plan
@@ -84,7 +84,8 @@ def test_a_step_in_pieces_has_the_gradients_of_a_whole_one(example, monkeypatch,
         return torch.autograd.grad(Objective(network, recipe)(view, 0), network.parameters())
 
     whole = gradients()
-    monkeypatch.setitem(PIECE_VOXELS, "cpu", view.pair[0].numel() // 5)
+    small = replace(DEVICES["cpu"], network_voxels=view.pair[0].numel() // 5)
+    monkeypatch.setitem(DEVICES, "cpu", small)
     for ours, theirs in zip(gradients(), whole, strict=True):
         assert (ours - theirs).abs().max() <= 5e-3 * theirs.abs().max()
 

@@ -14,7 +14,8 @@ _SETTING_THREADS = Lock()
 
 def usable_cores() -> int:
     """Count the cores that this process may use, which under SLURM are not all the machine's."""
-    return getattr(os, "process_cpu_count", os.cpu_count)() or 1
+    bound = getattr(os, "process_cpu_count", os.cpu_count)() or 1
+    return min(bound, int(os.environ.get("SLURM_CPUS_PER_TASK", bound)))
 
 
 class ThreadPool:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -18,11 +19,20 @@ class _Notice(logging.Formatter):
         return with_flags(super().format(record))
 
 
+def _leave_quickly() -> None:
+    """Skip the last sifting through torch's objects, unless triton would report them as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # not every console can show µ, or a file's name
-    atexit.register(gc.freeze)  # or leaving sifts through all of torch's objects
+    atexit.register(_leave_quickly)
+    # Where SLURM does not bind a job to its cores, torch would count the whole machine's.
+    if cores := os.environ.get("SLURM_CPUS_PER_TASK"):
+        os.environ.setdefault("OMP_NUM_THREADS", cores)
     parsed = build_parser().parse_args(arguments)
     notices = logging.StreamHandler()
     notices.setFormatter(_Notice())

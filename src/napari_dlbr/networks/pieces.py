@@ -13,8 +13,6 @@ from torch import Tensor
 
 from napari_dlbr.core.progress import Progress, silent
 
-PIECE_VOXELS = {"cpu": 1_100_000, "cuda": 3_200_000}
-
 _STEP = 4
 """Pieces start at multiples of this, so that two poolings see the blocks of the whole."""
 

@@ -1,9 +1,10 @@
 """Work on a Dask cluster. The workers must see the stacks and the output at the same paths."""
 
 from collections.abc import Callable, Generator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from threading import Lock
 
+from napari_dlbr.backend.threads import usable_cores
 from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress
@@ -37,19 +38,31 @@ def on_cluster[Job, T](
             f"No Dask scheduler answers at {address}. Check the address, as in tcp://HOST:8786."
         ) from error
     with client:
-        shared = work, settings, template.checksum
-        futures = {client.submit(_task, job, *shared, pure=False): job for job in jobs}
+        submit = partial(client.submit, _task, work, settings, template.checksum, pure=False)
+        futures, suspects = {submit(job): job for job in jobs}, []
         for done, future in enumerate(as_completed(futures, loop=client.loop)):
             progress("cluster", (done + 1) / len(jobs))
             try:
                 yield futures[future], future.result()
             except KilledWorker:
-                yield futures[future], None
+                suspects.append(futures[future])
+        # Dask blames every task that a dying worker held, so each gets another try on its own.
+        for job in suspects:
+            progress("cluster", 1.0)
+            try:
+                yield job, submit(job).result()
+            except KilledWorker:
+                yield job, None
 
 
-def _task[Job, T](job: Job, work: Callable[..., T], settings: Settings, checksum: str) -> T:
-    # A worker may have many threads, but one fit already uses all its cores and much memory.
+def _task[T](work: Callable[..., T], settings: Settings, checksum: str, job: object) -> T:
+    import torch
+    from distributed import get_worker
+
+    # One fit needs much memory, so a worker runs one at a time, on all of its threads. Dask
+    # starts workers with OMP_NUM_THREADS=1, which would leave the others idle.
     with _ONE_AT_A_TIME:
+        torch.set_num_threads(min(get_worker().state.nthreads, usable_cores()))
         return work(job, registrar=_worker_registrar(settings, checksum))
 
 

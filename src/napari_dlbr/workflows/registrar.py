@@ -1,17 +1,15 @@
 """The path of a stack through a registration: read, pre-align, deform, resample, assess."""
 
-import logging
 from collections.abc import Callable, Sequence
-from functools import cached_property, wraps
+from functools import wraps
 from pathlib import Path
 from typing import Concatenate
 
 import numpy as np
 import torch
 
-from napari_dlbr.backend.devices import CPU, pick_device
+from napari_dlbr.backend.devices import Processor
 from napari_dlbr.backend.resample import output_grid, resample, specimen_positions
-from napari_dlbr.backend.threads import ThreadPool
 from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.methods import METHODS, Prealignment, load
 from napari_dlbr.core.options.settings import Settings
@@ -36,8 +34,6 @@ from napari_dlbr.workflows.inputs import Input, absolute, provenance, read_input
 OnPose = Callable[[Transform, Volume], None]
 """Called with the affine alone, and the reference channel, as soon as they are found."""
 
-_OUT_OF_MEMORY = "The GPU ran out of memory, so the CPU did the work."
-
 
 def _on_device[**P, T](
     method: Callable[Concatenate["Registrar", P], T],
@@ -46,15 +42,7 @@ def _on_device[**P, T](
 
     @wraps(method)
     def run(self: "Registrar", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        try:
-            return self.threads.serve(method, self, *args, **kwargs)
-        except torch.OutOfMemoryError:
-            logging.getLogger("napari_dlbr").warning(_OUT_OF_MEMORY)
-        # Outside the handler, whose traceback keeps the GPU's tensors alive.
-        self.device, self.notes = CPU, [_OUT_OF_MEMORY]
-        vars(self).pop("target", None)
-        torch.cuda.empty_cache()
-        return self.threads.serve(method, self, *args, **kwargs)
+        return self.processor.run(lambda _: method(self, *args, **kwargs))
 
     return run
 
@@ -79,13 +67,19 @@ class Registrar:
         self.template = template if isinstance(template, Template) else template_for(self.settings)
         self.grid = output_grid(self.template.volume.grid, self.settings.output_voxel_size)
         self.weights = weights_for(self.settings, self.template)
-        self.device, self.threads = pick_device(self.settings.device), ThreadPool()
-        self.notes: list[str] = []
+        self.processor = Processor(self.settings.device)
+        self._target: Target | None = None
 
-    @cached_property
+    @property
+    def device(self) -> torch.device:
+        return self.processor.device
+
+    @property
     def target(self) -> Target:
         """The template on the device. It keeps the pyramids, fitters and scorer."""
-        return prepare_target(self.template, self.device)
+        if self._target is None or self._target.device.type != self.device.type:
+            self._target = prepare_target(self.template, self.device)
+        return self._target
 
     @_on_device
     def register(
@@ -138,7 +132,7 @@ class Registrar:
         """Choose the reference channel, and find the affine map."""
         if how is None and "prealign" in self.method.options:
             trained = self.weights and self.settings.weights and self.weights.recipe.prealign
-            how = self.settings.prealign or trained or "paper"
+            how = self.settings.prealign or trained or None
         how = how or "pose"
         return prealign(volume, self.target, self.settings, how, self._mask(volume), progress)
 
@@ -193,7 +187,13 @@ class Registrar:
             seconds={},
             settings=absolute(self.settings).model_dump(mode="json"),
             provenance=provenance(
-                read, fit.transform, self.settings, self.template, weights, device, self.notes
+                read,
+                fit.transform,
+                self.settings,
+                self.template,
+                weights,
+                device,
+                self.processor.notes,
             ),
         )
 

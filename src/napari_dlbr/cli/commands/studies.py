@@ -57,7 +57,9 @@ def ablate(args: Namespace) -> int:
 
 def _tally(rows: "list[Row]", out: Path) -> int:
     failed = sum(row.failed for row in rows)
-    print(f"{len(rows)} cases, {failed} of them failed. See {out / 'report.html'}")
+    lost = sum(row.prealigned is False for row in rows)
+    astray = f", and {lost} started from a failed pre-alignment" * bool(lost)
+    print(f"{len(rows)} cases, {failed} of them failed{astray}. See {out / 'report.html'}")
     return int(failed > 0)
 
 

@@ -37,6 +37,7 @@ class Options(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True
 class DeviceOptions(Options, frozen=True):
     device: str = Field(
         default="auto",
-        pattern=r"^(auto|cpu|cuda(:\d+)?)$",
-        description="auto, cpu, cuda or cuda:N. auto takes a CUDA GPU where there is one.",
+        pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$",
+        description="auto, cpu, cuda, cuda:N, or mps (Apple's GPU, untested). "
+        "auto takes a CUDA GPU that works, and otherwise the CPU.",
     )

@@ -55,7 +55,7 @@ class FitOptions(GridOptions, PoseOptions, frozen=True):
     prealign: Prealignment | None = Field(
         default=None,
         description="Where other methods than the default start: the paper's affine, which needs "
-        "an upright brain, or our pose search. Without it, as `weights` were trained, or paper.",
+        "an upright brain, or our pose search. Without it, as `weights` were trained, or pose.",
     )
     use_network: bool = Field(
         default=True, description="Start the default method from the network."

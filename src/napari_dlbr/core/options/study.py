@@ -125,7 +125,9 @@ class Study(GridOptions, DataOptions, frozen=True):
         default=None, description="A file of weights, or a folder that holds training runs."
     )
     prealign: Prealignment = Field(
-        default="paper", description="Where all methods but the default start."
+        default="pose",
+        description="Where all methods but the default start: our pose search, or the paper's "
+        "affine, which needs upright brains.",
     )
     template_labels: Path | None = Field(
         default=None, description="For Dice. Without it, labels.* in the template's folder."

@@ -3,13 +3,12 @@
 import numpy as np
 import torch
 
-from napari_dlbr.backend.devices import quick_precision
+from napari_dlbr.backend.devices import DEVICES, quick_precision
 from napari_dlbr.backend.image import Image
 from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.networks.base import Network
-from napari_dlbr.networks.pieces import PIECE_VOXELS
 
 
 def predict_field(
@@ -19,7 +18,7 @@ def predict_field(
     device, grid = fixed.device, fixed.grid
     with torch.no_grad(), quick_precision(device):
         pair = torch.cat([moving.values, fixed.values])
-        prediction = network.to(device)(pair, PIECE_VOXELS[device.type], progress)
+        prediction = network.to(device)(pair, DEVICES[device.type].network_voxels, progress)
     field, stride = prediction.field, prediction.stride
     origin = grid.to_world([(stride - 1) / 2] * 3)
     nodes = Grid(field.shape[1:], np.multiply(grid.spacing, stride), origin, grid.direction)

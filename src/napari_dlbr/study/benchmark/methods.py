@@ -4,7 +4,6 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_dlbr.backend.devices import pick_device
 from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.methods import METHODS, NETWORK_NAMES, MethodName
 from napari_dlbr.core.options.reading import TemplateOptions
@@ -53,7 +52,7 @@ def study_method(
         **study.model_dump(include={*TemplateOptions.model_fields, "reversed_slices"}),
         method=method,
         weights=file,
-        device=str(pick_device(study.device)),
+        device="cpu",
     )
     if (weights := weights_for(settings, template)) is None:
         return StudyMethod(name, settings, study.shape)

@@ -1,6 +1,7 @@
 """A study's page, and the tables and figures beside it."""
 
 from base64 import b64encode
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple
 from html import escape
@@ -17,12 +18,15 @@ from napari_dlbr.io.summary import SHEET_START
 from napari_dlbr.io.table_writing import write_table
 from napari_dlbr.stages.assess.metrics import Scorer
 from napari_dlbr.study.benchmark import figures
+from napari_dlbr.study.benchmark.conclusion import conclusion
 from napari_dlbr.study.benchmark.rows import Footprint, Row
 from napari_dlbr.study.benchmark.statistics import Scores, mean_with_interval
 from napari_dlbr.study.benchmark.trials import panel_file
 
 REPORT_PAGE, CASES_FILE, DETAILS = "report.html", "cases.csv", "details"
 COLUMNS = [name for name in Row.model_fields if name != "landmarks"]
+FIRST_COLUMNS = ",".join(COLUMNS[: COLUMNS.index("versions")])
+"""The start of the header in every release, by which a table is known to be ours."""
 
 _SCORES = {
     "error_um": ("True error, µm", 2),
@@ -35,6 +39,8 @@ _SCORES = {
     "ncc": ("Global correlation", 3),
     "folded_share": ("Folded share", 4),
 }
+_QUALITIES = {"good", "medium", "poor", "bad", "edge", "random"}
+"""The names of our tiers, and of the paper's and larvalign's strata."""
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; margin: 24px auto; width: min(1100px, 94%) }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums } img { max-width: 100% }
@@ -61,11 +67,12 @@ def save_report(
     marks = [[r.case, r.method, name, *pair] for r in rows for name, pair in r.landmarks.items()]
     page.csv("landmarks", ("case", "method", "landmark", "local_nmi", "local_mse"), marks)
     body = chain(
-        _overview(page, scores, facts),
+        _overview(page, scores),
         _score_tables(page, scores),
         _statistics(page, scores),
         _ablations(page, scores, footprints),
         _pictures(page, scores, scorer, pictured, out),
+        _about_the_run(page, scores, facts),
     )
     head = f'{SHEET_START}<meta charset="utf-8"><title>Benchmark</title><style>{_STYLE}</style>'
     with staged(out / REPORT_PAGE, replace=True) as partial:
@@ -109,19 +116,12 @@ def _image(content: bytes, kind: str, text: str) -> str:
     )
 
 
-def _overview(page: _Page, scores: Scores, facts: dict[str, str]) -> Iterator[str]:
-    yield (
-        "<h1>Benchmark</h1><p>Only <b>default</b> starts from the raw stack. Every other method "
-        "starts from the same pre-aligned volume. NMI, MSE and correlation compare intensities, "
-        "and distorting anatomy can raise them: where there is a true error or Dice, judge by that."
-    )
-    yield page.table("run", "This run", ("What", "Was"), list(facts.items()))
-    strata = {s: [row for row in scores.rows if row.stratum == s] for s in scores.strata}
-    counts = [
-        (s, len({row.case for row in rows}), next((row.stack for row in rows if row.stack), ""))
-        for s, rows in strata.items()
-    ]
-    yield page.table("data", "Data", ("Stratum", "Stacks", "Voxels of the first"), counts)
+def _overview(page: _Page, scores: Scores) -> Iterator[str]:
+    yield "<h1>Benchmark</h1>"
+    yield from (f"<p>{escape(sentence)}" for sentence in conclusion(scores))
+    for score, label in (("seconds", "median seconds"), ("local_nmi", "mean local NMI")):
+        chart = figures.error_against(scores, score, label)
+        yield page.figure(f"error-against-{score}", f"True error against {label}", chart)
     failures = [(row.case, row.method, row.message) for row in scores.rows if row.failed]
     yield page.table(
         "failures",
@@ -132,6 +132,18 @@ def _overview(page: _Page, scores: Scores, facts: dict[str, str]) -> Iterator[st
     seen = [(row.case, row.method) for row in scores.rows if row.trained_on]
     title = "Warning: these stacks were among the network's training stacks"
     yield page.table("trained-on", title, ("Case", "Method"), seen)
+
+
+def _about_the_run(page: _Page, scores: Scores, facts: dict[str, str]) -> Iterator[str]:
+    yield page.table("run", "This run", ("What", "Was"), list(facts.items()))
+    strata = {s: [row for row in scores.rows if row.stratum == s] for s in scores.strata}
+    counts = [
+        (s, len({row.case for row in rows}), next((row.stack for row in rows if row.stack), ""))
+        for s, rows in strata.items()
+    ]
+    yield page.table("data", "Data", ("Stratum", "Stacks", "Voxels of the first"), counts)
+    made = Counter(row.versions or "not recorded" for row in scores.rows if not row.failed)
+    yield page.table("versions", "Versions", ("Packages", "Cases"), list(made.items()))
 
 
 def _score_tables(page: _Page, scores: Scores) -> Iterator[str]:
@@ -168,9 +180,6 @@ def _mean_and_spread(values: np.ndarray, digits: int) -> str:
 
 
 def _statistics(page: _Page, scores: Scores) -> Iterator[str]:
-    for score, label in (("seconds", "median seconds"), ("local_nmi", "mean local NMI")):
-        chart = figures.error_against(scores, score, label)
-        yield page.figure(f"error-against-{score}", f"True error against {label}", chart)
     yield page.figure("boxes", "Local NMI by stratum (* is p < 0.05)", figures.boxes(scores))
     tests = [
         (
@@ -187,7 +196,11 @@ def _statistics(page: _Page, scores: Scores) -> Iterator[str]:
 
     lost = scores.degradation()
     best, worst = scores.extremes() or ("", "")
-    title = f"Degradation from {best} to {worst}"
+    # Strata may as well be genotypes or days, and then a difference is no loss of quality.
+    kind = (
+        "Degradation" if {best.casefold(), worst.casefold()} <= _QUALITIES else "Drop in local NMI"
+    )
+    title = f"{kind} from {best} to {worst}"
     yield page.figure("degradation", title, figures.intervals(lost, "share of local NMI lost"))
     page.csv(
         "degradation",

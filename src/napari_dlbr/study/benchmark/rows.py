@@ -37,6 +37,10 @@ class Row(Record, frozen=True):
     trained_on: bool = False
     """Whether the stack shaped the method's weights, so that its scores flatter them."""
     message: str = ""
+    versions: str = ""
+    """Of the packages that made this row. A resumed study may hold rows of several."""
+    prealigned: bool | None = None
+    """Whether the pre-alignment that the method started from had found the brain."""
     landmarks: dict[str, tuple[float | None, float | None]] = Field(default_factory=dict)
     """Local NMI and MSE by name."""
 

@@ -17,7 +17,7 @@ from napari_dlbr.core.options.study import Study
 from napari_dlbr.core.progress import Progress, part_of, silent
 from napari_dlbr.core.template import Template
 from napari_dlbr.io.atomic import claimed, require_new
-from napari_dlbr.io.table_writing import has_header
+from napari_dlbr.io.table_writing import begins_with
 from napari_dlbr.study.benchmark import report
 from napari_dlbr.study.benchmark.methods import StudyMethod, choose_methods
 from napari_dlbr.study.benchmark.rows import Footprint, Row
@@ -25,7 +25,7 @@ from napari_dlbr.study.benchmark.scoring import grid_scorer
 from napari_dlbr.study.benchmark.trials import failure, featured, run_case
 from napari_dlbr.study.data.cases import Case, find_cases
 from napari_dlbr.workflows.cluster import WORKERS_DIED, on_cluster
-from napari_dlbr.workflows.inputs import absolute, template_for, versions
+from napari_dlbr.workflows.inputs import absolute, template_for
 from napari_dlbr.workflows.registrar import Registrar
 
 _FIRST_SEED = 2000
@@ -66,26 +66,35 @@ def run_study(
 ) -> list[Row]:
     registrar = Registrar(template, Settings.from_stack_options(study))
     with claimed(out):
-        if not has_header(out / report.CASES_FILE, report.COLUMNS):
+        if not begins_with(out / report.CASES_FILE, report.FIRST_COLUMNS):
             for name in (report.CASES_FILE, report.REPORT_PAGE, report.DETAILS):
                 require_new(out / name)
             report.save_cases(out, [])
-        work, found = partial(run_case, compared=compared, study=study, out=out), {}
-        running = _run(work, cases, registrar, progress)
-        if scheduler is not None:
-            running = on_cluster(scheduler, work, cases, registrar.settings, template, progress)
-        with closing(running):
-            for case, done in running:
-                found[case.name] = done or [failure(case, each, WORKERS_DIED) for each in compared]
-                report.save_cases(out, [row for case in cases for row in found.get(case.name, [])])
-        rows = [row for case in cases for row in found[case.name]]
+        work = partial(run_case, compared=compared, study=study, out=out)
+
+        def run_all(_: torch.device) -> list[Row]:
+            found, running = {}, _run(work, cases, registrar, progress)
+            if scheduler is not None:
+                running = on_cluster(scheduler, work, cases, registrar.settings, template, progress)
+            with closing(running):
+                for case, done in running:
+                    found[case] = done or [failure(case, each, WORKERS_DIED) for each in compared]
+                    report.save_cases(out, [row for each in cases for row in found.get(each, [])])
+            return [row for case in cases for row in found[case]]
+
+        rows = registrar.processor.run(run_all)
         progress("report", 0.0)
-        facts = _facts(study, template, compared, registrar.device)
+        facts = _facts(study, template, registrar.device)
         scorer = registrar.target.cached(grid_scorer, study.shape)
         report.save_report(out, rows, scorer, featured(compared).name, facts, footprints)
     for method in dict.fromkeys(row.method for row in rows if row.trained_on):
         logging.getLogger("napari_dlbr").warning(
             "Warning: %s was trained on some of these stacks, so its scores flatter it.", method
+        )
+    if lost := dict.fromkeys(row.case for row in rows if row.prealigned is False):
+        logging.getLogger("napari_dlbr").warning(
+            "The shared pre-alignment failed on %s, so the scores there say little.",
+            ", ".join(lost),
         )
     return rows
 
@@ -98,10 +107,7 @@ def _run(
         yield case, work(case, registrar=registrar, progress=span)
 
 
-def _facts(
-    study: Study, template: Template, compared: list[StudyMethod], device: torch.device
-) -> dict[str, str]:
-    used = {k: v for each in compared for k, v in versions(each.settings.method).items()}
+def _facts(study: Study, template: Template, device: torch.device) -> dict[str, str]:
     cores = f"{torch.get_num_threads()} of {usable_cores()} cores"
     gpu = f", {torch.cuda.get_device_name(device)}" if device.type == "cuda" else ""
     return {
@@ -109,5 +115,4 @@ def _facts(
         "Scored on": format_shape(study.shape),
         "Pre-alignment": "the paper's affine" if study.prealign == "paper" else "our pose search",
         "Hardware": f"{platform.system()} {platform.machine()}, {cores}{gpu}",
-        "Versions": ", ".join(f"{name} {version}" for name, version in used.items()),
     }

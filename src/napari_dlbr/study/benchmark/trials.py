@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
+import torch
+
+from napari_dlbr.backend.devices import CPU, is_gpu_failure
 from napari_dlbr.backend.processes import call_in_child
 from napari_dlbr.core.errors import DlbrError
 from napari_dlbr.core.methods import Prealignment, format_shape
@@ -23,7 +26,7 @@ from napari_dlbr.study.benchmark.rows import FORMAT_VERSION, Row, StoredRow, dig
 from napari_dlbr.study.benchmark.scoring import GroundTruth, grid_scorer, score
 from napari_dlbr.study.data.cache import Prealigned, cache_key, prealigned
 from napari_dlbr.study.data.cases import Case
-from napari_dlbr.workflows.inputs import hash_stack
+from napari_dlbr.workflows.inputs import hash_stack, versions
 from napari_dlbr.workflows.registrar import Registrar
 
 
@@ -56,6 +59,10 @@ def run_case(
         try:
             rows.append(trial.row(method))
         except DlbrError as error:
+            # A method that needs more memory than the GPU has is a finding. A broken GPU is not.
+            on_gpu = study.device == "auto" and registrar.device != CPU
+            if on_gpu and is_gpu_failure(error) and "of memory" not in str(error):
+                raise torch.AcceleratorError(str(error)) from error
             rows.append(failure(case, method, str(error)))
     return rows
 
@@ -91,6 +98,8 @@ class _Trial:
         facts = {
             "grid": format_shape(method.shape or ()),
             "stack": f"{format_shape(raw.shape)} of {format_shape(size)} µm",
+            "versions": ", ".join(map(" ".join, versions(method.settings.method).items())),
+            "prealigned": None if method.shape is None else self._entry.aligned,
             "trained_on": self.case.checksum in method.stacks_seen,
         }
         scores = score(self._known, transform, self.target, scorer)
@@ -104,7 +113,8 @@ class _Trial:
         return row
 
     def _fit(self, method: StudyMethod) -> tuple[Transform, dict[str, float]]:
-        settings, limit = method.settings, self.study.time_limit
+        settings = method.settings.model_copy(update={"device": str(self.registrar.device)})
+        limit = self.study.time_limit
         if method.shape is None:
             return call_in_child(
                 partial(timed_fit, settings, self._channel, None), limit, self.progress

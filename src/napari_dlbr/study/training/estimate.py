@@ -1,12 +1,13 @@
 """How long a run will take, from a step on a small part of its grid."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 from time import perf_counter
 
 import torch
 
-from napari_dlbr.backend.devices import pick_device
+from napari_dlbr.backend.devices import DEVICES, Processor
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.networks.registry import build_network, network_class
@@ -15,16 +16,18 @@ from napari_dlbr.study.training.examples import View
 from napari_dlbr.study.training.fine_tuning import completed
 from napari_dlbr.study.training.objective import Objective
 
-_PROBES = {"cpu": (32, 64, 64), "cuda": (64, 128, 128)}
 _COST_OF_PIECES = 1.8
 
 
 def plan_training(recipe: Recipe, device: str = "auto") -> plan.Plan:
     """Estimate a run's memory and time. One that cannot fit is refused."""
-    recipe, where = completed(recipe), pick_device(device)
+    return Processor(device).run(partial(_estimate, completed(recipe)))
+
+
+def _estimate(recipe: Recipe, where: torch.device) -> plan.Plan:
     plan.check_memory(recipe, where)
     shape, free = plan.step_shape(recipe), plan.free_gigabytes(where)
-    probe = [n // 2 * 2 for n in map(min, shape, _PROBES[where.type])]
+    probe = [n // 2 * 2 for n in map(min, shape, DEVICES[where.type].trial_shape)]
     step = trial_step(recipe, probe, where)
     step()  # the first sets up the kernels
     start = perf_counter()

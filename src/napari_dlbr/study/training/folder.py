@@ -2,8 +2,12 @@
 
 import logging
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
+import torch
+
+from napari_dlbr.backend.devices import Processor
 from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.options.study import DataOptions, Recipe
@@ -36,11 +40,25 @@ def train(
 
     A stack with a true map beside it, as `synthesise` writes them, is supervised by it.
     """
-    recipe, options, out = completed(recipe or Recipe()), options or DataOptions(), Path(out)
+    recipe, options = completed(recipe or Recipe()), options or DataOptions()
+    # If the GPU fails, the CPU goes on from the last checkpoint.
+    return Processor(options.device).run(
+        partial(_train, data, Path(out), recipe, options, progress)
+    )
+
+
+def _train(
+    data: str | Path,
+    out: Path,
+    recipe: Recipe,
+    options: DataOptions,
+    progress: Progress,
+    device: torch.device,
+) -> Path:
     start = starting_weights(recipe)
     cases = find_cases(data, options, first_seed=FIRST_SEED, upright=recipe.prealign == "paper")
     _require_two(len(cases), data)
-    with join_process_group(options.device) as group:
+    with join_process_group(device) as group:
         check_memory(recipe, group.device, group.sharing_memory)
         settings = Settings.from_stack_options(options, device=str(group.device))
         registrar = Registrar(template_for(options, progress), settings)

@@ -6,11 +6,11 @@ from math import prod
 import psutil
 import torch
 
+from napari_dlbr.backend.devices import DEVICES
 from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.methods import GRIDS, METHODS, format_shape
 from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.networks.base import Network
-from napari_dlbr.networks.pieces import PIECE_VOXELS
 from napari_dlbr.networks.registry import network_class
 
 _IN_PIECES = 0.075
@@ -30,7 +30,7 @@ class Plan:
 
 def piece_voxels(voxels: int, device: torch.device, network: type[Network]) -> int | None:
     """Pieces cost a second forward pass, so a step that is small anyway goes whole."""
-    size = PIECE_VOXELS[device.type]
+    size = DEVICES[device.type].network_voxels
     return size if network.works_in_pieces and voxels > 2 * size else None
 
 

@@ -44,8 +44,7 @@ class ProcessGroup:
 
 
 @contextmanager
-def join_process_group(device_name: str) -> Iterator[ProcessGroup]:
-    device = pick_device(device_name)
+def join_process_group(device: torch.device) -> Iterator[ProcessGroup]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield ProcessGroup(device)
         return
@@ -53,7 +52,9 @@ def join_process_group(device_name: str) -> Iterator[ProcessGroup]:
     if device.type == "cuda":
         device, sharing = pick_device(f"cuda:{os.environ['LOCAL_RANK']}"), 1
         torch.cuda.set_device(device)
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+    # torch is built without NCCL on Windows.
+    nccl = device.type == "cuda" and distributed.is_nccl_available()
+    distributed.init_process_group("nccl" if nccl else "gloo", timeout=_PATIENCE)
     try:
         yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size(), sharing)
     finally:
