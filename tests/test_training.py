@@ -1,4 +1,5 @@
 import csv
+import json
 import runpy
 import shutil
 import subprocess
@@ -182,6 +183,14 @@ def test_train_and_then_register(train, run, data_set, template_folder, tmp_path
     report = dlbr.load_report(tmp_path / "good-0000")
     assert report.provenance.weights_sha256 == load_weights(weights).checksum
 
+    yours, start, default = json.loads((weights.parent / "comparison.json").read_text())["scores"]
+    assert default["error_um"] < 0.6 * start["error_um"]
+    held_out = table(weights.parent / "stacks.csv")[-1]["case"]
+    stack = next(data_set.rglob(f"{held_out}.ome.tif"))
+    assert run("register", stack, *call[2:], "--template", template_folder)[0] == 0
+    registered = dlbr.load_report(tmp_path / held_out).metrics.local_nmi
+    assert yours["local_nmi"] == pytest.approx(registered, abs=0.01)
+
 
 def test_more_steps_go_on_from_the_cache_and_the_checkpoint(train, tmp_path, monkeypatch):
     (tmp_path / "run.toml").write_text("\ufeffSteps = 2\ngrid = [16, 48, 32]\nvalidate-every = 2\n")
@@ -216,7 +225,8 @@ def test_a_brain_that_the_papers_affine_cannot_turn_is_left_out(train, data_set,
 
 def test_fine_tuning_never_ends_worse_than_its_start(train, tmp_path):
     options = ("--network", "default", "--start-from", "shipped", "--learning-rate", 0.05)
-    assert train(*options, "--steps", 2)[0] == 0
+    status, out, _ = train(*options, "--steps", 2)
+    assert status == 0 and "do not beat their start" in out
     assert same_weights(tmp_path / "run" / "model.safetensors", shipped_weights("default"))
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path, PurePath
+from pathlib import Path, PureWindowsPath
 
 from napari_dlbr.core.errors import UnreadableFile, UsageError, in_plain_words
 from napari_dlbr.core.report import Report, Source, Status
@@ -76,7 +76,8 @@ _FIRST_COLUMNS = _COLUMNS[: _COLUMNS.index("group")]
 
 def group_of(source: Source) -> str:
     """Return a brain's group. Results of format version 1 record only the stack's path."""
-    return source.group or (PurePath(source.path).parent.name if source.path else "")
+    # A Windows path takes either kind of slash.
+    return source.group or (PureWindowsPath(source.path).parent.name if source.path else "")
 
 
 def _lapsed_acceptance(report: Report) -> str:

@@ -130,10 +130,8 @@ class Registrar:
         self, volume: Volume, progress: Progress = silent, how: Prealignment | None = None
     ) -> Fit:
         """Choose the reference channel, and find the affine map."""
-        if how is None and "prealign" in self.method.options:
-            trained = self.weights and self.settings.weights and self.weights.recipe.prealign
-            how = self.settings.prealign or trained or None
-        how = how or "pose"
+        own = self.weights if self.settings.weights else None  # trained after their own
+        how = how or self.settings.prealign or (own.recipe.prealign if own else "pose")
         return prealign(volume, self.target, self.settings, how, self._mask(volume), progress)
 
     def deform(self, volume: Volume, start: Fit, progress: Progress = silent) -> Fit:

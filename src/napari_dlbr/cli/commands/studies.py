@@ -1,5 +1,6 @@
 """Commands that make specimens, train networks and compare methods."""
 
+import os
 from argparse import Namespace
 from datetime import timedelta
 from pathlib import Path
@@ -36,6 +37,10 @@ def train(args: Namespace) -> None:
         return
     with Bar() as bar:
         weights = api.train(args.data, args.out, recipe, options, progress=bar)
+    if int(os.environ.get("RANK", 0)) == 0:  # of torchrun's processes, only the first has compared
+        from napari_dlbr.study.training.comparison import load_verdict
+
+        print(load_verdict(args.out))
     print(with_flags(f"Use it with: `method={recipe.network}` `weights={weights}`"))
 
 

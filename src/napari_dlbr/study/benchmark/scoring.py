@@ -50,14 +50,19 @@ def score(
     scores = metrics.model_dump()
     scores["landmarks"] = {mark.name: (mark.local_nmi, mark.local_mse) for mark in marks}
     if known.truth is not None:
-        points = target.tissue_points(2).cpu().numpy()
-        misses = transform.to_specimen(points) - known.truth.to_specimen(points)
-        scores["error_um"] = float(np.linalg.norm(misses, axis=1).mean())
+        scores["error_um"] = true_error(transform, known.truth, target)
     if known.labels is not None:
         own, wanted = known.labels
         found = resample(own, specimen_positions(transform, device), wanted.grid, "nearest")
         scores["dice"] = mean_dice(found.data, wanted.data)
     return scores
+
+
+def true_error(transform: Transform, truth: Transform, target: Target) -> float:
+    """Return the mean distance from the true map over the template's tissue, in µm."""
+    points = target.tissue_points(2).cpu().numpy()
+    misses = transform.to_specimen(points) - truth.to_specimen(points)
+    return float(np.linalg.norm(misses, axis=1).mean())
 
 
 def mean_dice(found: np.ndarray, wanted: np.ndarray) -> float:

@@ -15,6 +15,7 @@ from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.io.atomic import claimed, require_new
 from napari_dlbr.io.table_writing import has_header, write_table
 from napari_dlbr.study.data.cases import Case, find_cases, split
+from napari_dlbr.study.training.comparison import COMPARISON_FILE, save_comparison
 from napari_dlbr.study.training.dataset import CachedDataset
 from napari_dlbr.study.training.fine_tuning import completed, starting_weights
 from napari_dlbr.study.training.loop import CHECKPOINT_FILE, MODEL_FILE, train_network
@@ -65,6 +66,7 @@ def _train(
         with claimed(out) if group.is_main else nullcontext():
             if not (out / CHECKPOINT_FILE).exists():
                 require_new(out / MODEL_FILE)
+                require_new(out / COMPARISON_FILE)
             dataset = CachedDataset(registrar, recipe, options.cache or out / "cache")
             if group.size > 1:
                 dataset.prepare(cases[group.rank :: group.size], progress)
@@ -90,7 +92,13 @@ def _train(
                 "earlier_stacks": [] if start is None else start.stacks_seen,
             }
             examples = dataset.examples(training), dataset.examples(validation)
-            return train_network(*examples, recipe, out, record, progress, group)
+            if group.is_main:
+                (out / COMPARISON_FILE).unlink(missing_ok=True)
+            weights = train_network(*examples, recipe, out, record, progress, group)
+            if group.is_main:
+                held_out = {case: dataset.usable[case] for case in validation}
+                save_comparison(weights, recipe, registrar, held_out, progress)
+            return weights
 
 
 def _require_two(count: int, data: str | Path) -> None:

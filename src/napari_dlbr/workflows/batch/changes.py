@@ -12,14 +12,13 @@ from typing import Literal
 import numpy as np
 
 from napari_dlbr.core.errors import DlbrError
-from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.methods import METHOD_OPTIONS, METHODS
 from napari_dlbr.core.options.fitting import FitOptions
 from napari_dlbr.core.options.output import OutputOptions
 from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.report import Report
 from napari_dlbr.core.template import Template
-from napari_dlbr.core.volume import Volume
+from napari_dlbr.core.volume import channel_index
 from napari_dlbr.io.results import is_complete, stored_transform
 from napari_dlbr.io.stacks import describe
 from napari_dlbr.workflows.batch.planning import Job
@@ -29,7 +28,6 @@ from napari_dlbr.workflows.inputs import hash_stack
 Outdated = Literal["map", "verdict", "output"]
 """The first part of a result that is out of date. The later ones then are too."""
 
-_EMPTY = Grid((0, 0, 0), (1, 1, 1))
 _COMPARED_BY_MEANING = {"channel", "mask", "weights", "any_template", "grid", "preset"}
 
 
@@ -84,8 +82,7 @@ def _same_channel(report: Report, before: Settings, settings: Settings) -> bool:
         # A channel that was named for this brain, and that fitted, need not be searched for.
         return before.channel is None or report.status == "ok" or len(report.channels) == 1
     try:
-        names = Volume(np.empty((len(report.channels), 0, 0, 0)), _EMPTY, tuple(report.channels))
-        return names.channel_index(settings.channel) == report.channel - 1
+        return channel_index(report.channels, settings.channel, "") == report.channel - 1
     except DlbrError:
         return False
 
