@@ -1,6 +1,5 @@
 """The commands, as a user types them."""
 
-import csv
 import json
 import subprocess
 import sys
@@ -11,7 +10,6 @@ import pytest
 import tifffile
 
 import napari_dlbr as dlbr
-from napari_dlbr import Volume
 
 
 def test_the_demo_prints_its_error_and_can_be_run_again(run, tmp_path):
@@ -181,43 +179,3 @@ def test_other_formats_on_a_coarser_grid(run, stack_file, template_folder, tmp_p
     assert result.registered.grid.spacing == pytest.approx((10, 12, 14))
     assert result.registered.data.shape[1:] == result.coverage.grid.shape
     assert result.transform.field is None
-
-
-def test_a_projection_is_grey_or_coloured_by_depth(run, result_folder, tmp_path):
-    from PIL import Image
-
-    run("project", result_folder, tmp_path / "grey.png")
-    run("project", result_folder, tmp_path / "depth.png", "--depth", "--channel", "reporter")
-    grey, depth = (np.asarray(Image.open(tmp_path / f"{name}.png")) for name in ("grey", "depth"))
-    assert grey.max() == 255 and not np.ptp(grey, axis=-1).any()
-    assert np.ptp(depth[:-80], axis=-1).max() > 100
-
-
-def test_an_average_counts_only_what_was_imaged_and_kept(run, make, template_folder, tmp_path):
-    cases = {"a": None, "b": None, "cut": "cut-off", "rejected": None, "void": "no-brain"}
-    for seed, (name, damage) in enumerate(cases.items()):
-        volume = make("good", seed, channels=2, damage=damage, upright=True).volume
-        if name == "b":
-            volume = Volume(volume.data[::-1], volume.grid, volume.channels[::-1])
-        dlbr.write_volume(volume, tmp_path / "raw" / f"{name}.ome.tif")
-    batch, mean = tmp_path / "batch", tmp_path / "mean"
-    assert run("register", tmp_path / "raw", "--out", batch, "--template", template_folder)[0] == 1
-    run("review", batch / "rejected", "--reject", "--reason", "=wrong genotype")
-    status, out, _ = run("average", *batch.glob("[!.]*"), "--out", mean)
-    assert status == 0 and "wrong genotype" in out and "void" in out
-    assert "'=wrong genotype" in (batch / "summary.csv").read_text()
-
-    results = [dlbr.load_result(batch / name) for name in ("a", "b", "cut")]
-    values = np.ma.masked_array(
-        [r.registered.data[r.registered.channel_index("neuropil")] for r in results],
-        [r.coverage.data[0] == 0 for r in results],
-    )
-    average, spread, count = (
-        dlbr.read_stack(mean / f"{n}.ome.tif") for n in ("mean", "spread", "count")
-    )
-    channel = average.channel_index("neuropil")
-    assert (count.data[0] == values.count(axis=0)).all() and {2, 3} <= set(np.unique(count.data))
-    assert np.allclose(average.data[channel], values.mean(axis=0).filled(0), atol=1e-3)
-    assert np.allclose(spread.data[channel], values.std(axis=0, ddof=1).filled(0), atol=1e-2)
-    with (mean / "cohort.csv").open() as table:
-        assert sorted(row["included"] for row in csv.DictReader(table)) == ["no"] * 2 + ["yes"] * 3

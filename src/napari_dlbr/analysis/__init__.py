@@ -1,0 +1,1 @@
+"""From registered brains to numbers and figures: averages, measurements and comparisons."""
