@@ -1,5 +1,7 @@
 name: napari-dlbr
-display_name: DLBR brain registration
+# The same as the name. If they differed, napari would open each dock twice: once from its menu,
+# and once when another dock asks for it.
+display_name: napari-dlbr
 visibility: public
 categories: ["Registration", "Image Processing", "Measurement", "IO"]
 contributions:
@@ -25,18 +27,23 @@ contributions:
   widgets:
     - command: napari-dlbr.register
       display_name: Register
+      tabify: true
     - command: napari-dlbr.review
       display_name: Review
+      tabify: true
     - command: napari-dlbr.train
       display_name: Train
+      tabify: true
     - command: napari-dlbr.benchmark
       display_name: Benchmark
+      tabify: true
   readers:
     - command: napari-dlbr.read
       accepts_directories: true
       filename_patterns:
         ["*.tif", "*.tiff", "*.btf", "*.lsm", "*.czi", "*.lif", "*.nd2", "*.zip", "*.nrrd",
-         "*.nhdr", "*.mhd", "*.mha", "*.nii", "*.nii.gz", "*.zarr"]
+         "*.nhdr", "*.mhd", "*.mha", "*.nii", "*.nii.gz", "*.zarr", "*.oib", "*.oif", "*.oir",
+         "*.ims"]
   sample_data:
     - command: napari-dlbr.sample
       key: specimen

@@ -1,6 +1,6 @@
 """Remake the manual's pictures, from the stand-in template.
 
-xvfb-run -s "-screen 0 1400x900x24" python scripts/screenshots.py docs/images
+xvfb-run -s "-screen 0 1500x950x24" python scripts/screenshots.py docs/images
 """
 
 import sys
@@ -17,13 +17,12 @@ from qtpy.QtTest import QTest
 import napari_dlbr as dlbr
 from napari_dlbr.gui.parts import open_dock
 
-LAPTOP = (1366, 768)
+LAPTOP = (1440, 860)
 OUT = Path(sys.argv[1]).absolute()
 
 
-def window(theme="dark"):
+def window():
     viewer = napari.Viewer()
-    viewer.theme = theme
     viewer.window.resize(*LAPTOP)
     return viewer
 
@@ -35,10 +34,22 @@ def wait(done):
         time.sleep(0.02)  # qWait keeps Python's lock from the worker
 
 
+def settle(dock):
+    wait(lambda: not dock.runner.busy and not dock.view.adding)
+
+
+def grab(viewer, *, canvas_only=False):
+    QTest.qWait(400)
+    return Image.fromarray(viewer.screenshot(canvas_only=canvas_only, flash=False)).convert("RGB")
+
+
 def shoot(viewer, name):
-    QTest.qWait(500)
-    picture = Image.fromarray(viewer.window.screenshot(flash=False)).convert("RGB")
-    picture.save(OUT / f"{name}.webp", quality=85)
+    grab(viewer).save(OUT / f"{name}.webp", quality=88)
+
+
+def show_only(viewer, *starts):
+    for layer in viewer.layers:
+        layer.visible = layer.name.startswith(starts)
 
 
 def register():
@@ -47,10 +58,17 @@ def register():
     viewer.open_sample("napari-dlbr", "specimen")
     shoot(viewer, "sample")
     dock.run.click()
-    wait(lambda: not dock.runner.busy and not dock.view.adding)
+    settle(dock)
     shoot(viewer, "registered")
-    for layer in viewer.layers:
-        layer.visible = layer.name.startswith(("template", "ellipsoids", "deformation"))
+    panels = []
+    for name in ("deformation", "warped grid", "Jacobian"):
+        show_only(viewer, "template", "moved: neuropil", name)
+        panels.append(np.asarray(grab(viewer, canvas_only=True)))
+    Image.fromarray(np.hstack(panels)).save(OUT / "deformation.webp", quality=88)
+    show_only(viewer, "template", "moved: neuropil", "ellipsoids", "landmarks")
+    viewer.dims.ndisplay = 3
+    viewer.scene.camera.set_view_direction((-0.85, -0.3, 0.4), (0, -1, 0))
+    viewer.scene.camera.zoom *= 1.05
     shoot(viewer, "ellipsoids")
     viewer.close()
 
@@ -61,26 +79,26 @@ def review():
         made[seed] = dlbr.make_specimen(
             template, "medium", seed, voxel_size=(3, 2, 2), damage=damage
         )
-        dlbr.write_volume(made[seed].volume, f"raw/brain-{seed}.ome.tif")
-    # Without its network and refinement the fit misses a bend, which gives something to repair.
+        group = "mutant" if seed % 2 else "control"
+        dlbr.write_volume(made[seed].volume, f"raw/{group}/brain-{seed}.ome.tif")
     dlbr.register_batch(["raw"], "batch", dlbr.Settings(template="stand-in"))
-    dlbr.register_batch(
-        ["raw/brain-21.ome.tif"], "batch", dlbr.Settings(template="stand-in", affine_only=True)
-    )
-    viewer = window("light")
+    # Without its network and refinement the fit misses a bend, which gives something to repair.
+    rough = dlbr.Settings(template="stand-in", affine_only=True)
+    dlbr.register_batch(["raw/mutant/brain-21.ome.tif"], "batch", rough)
+    viewer = window()
     dock = open_dock(viewer, "Review")
-    dock.open_batch(Path("batch"))
-    wait(lambda: dock.model.result is not None)
-    dock.brains.setCurrentRow([row.result for row in dock.model.rows].index("brain-21"))
-    wait(lambda: not dock.runner.busy and not dock.view.adding)
+    dock.open_batch(Path("batch/brain-21"))
+    wait(lambda: dock.model.loaded is not None)
+    settle(dock)
     shoot(viewer, "review")
     dock.place.click()
-    wait(lambda: not dock.runner.busy and not dock.view.adding)
+    settle(dock)
     points = template.landmarks.points[-2:]
     index = made[21].volume.grid.to_index(made[21].truth.to_specimen(points))
+    partners = [viewer.layers["specimen"].data_to_world(each) for each in index]
     pairs = viewer.layers["pairs"]
-    pairs.add(np.vstack([points, [viewer.layers["specimen"].data_to_world(i) for i in index]]))
-    viewer.dims.set_point(0, pairs.data[-1, 0])
+    pairs.add([pairs.world_to_data(point) for point in (*points, *partners)])
+    viewer.dims.set_point(0, partners[-1][0])
     shoot(viewer, "pairs")
     viewer.close()
 

@@ -1,11 +1,14 @@
 """The plugin, driven in a real window."""
 
 import os
+import re
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+import tifffile
 
 import napari_dlbr as dlbr
 
@@ -18,9 +21,9 @@ import dask.array
 from npe2 import PluginManifest
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QApplication, QFileDialog
+from qtpy.QtWidgets import QApplication, QFileDialog, QLabel, QWidget
 
-from napari_dlbr.gui import reader
+from napari_dlbr.gui.models import opening
 from napari_dlbr.gui.parts import open_dock
 from napari_dlbr.gui.reader import get_reader
 from napari_dlbr.io.summary import load_outcomes
@@ -71,7 +74,9 @@ def test_the_manifest_is_found():
 def test_a_file_is_registered_shown_and_saved(
     qtbot, viewer, dock, stack_file, specimen, template, tmp_path, monkeypatch
 ):
-    open_with_reader(viewer, stack_file)
+    monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(stack_file), ""))
+    click(qtbot, dock, dock.file)
+    assert [layer.visible for layer in viewer.layers] == [True, True] and dock.stack.count() == 1
     assert dock.form.voxel_size.value == "4.5 3.5 4"
     click(qtbot, dock, dock.run)
     assert specimen.errors(dock.result.transform).mean() < 4
@@ -79,20 +84,21 @@ def test_a_file_is_registered_shown_and_saved(
     for layer in named(viewer, "template") + named(viewer, "moved"):
         assert np.allclose(layer.data_to_world((3, 4, 5)), template.volume.grid.to_world((3, 4, 5)))
     assert dock.scores.status.text().startswith("OK")
+    assert dock.scores.heading.text() == "brain: default method"
 
     table = dock.scores.table
-    name = table.item(4, 0).text()
-    place = table.visualItemRect(table.item(4, 0)).center()
+    name = table.topLevelItem(2).text(1)
+    place = table.visualItemRect(table.topLevelItem(2)).center()
     qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=place)
     point = template.landmarks.points[template.landmarks.names.index(name)]
     assert np.allclose(viewer.scene.camera.center[1:], point[1:], atol=0.01)
     assert abs(viewer.dims.point[0] - point[0]) < 4
     named(viewer, "landmarks")[0].selected_data = {7}
-    assert table.selectedItems()[0].text() == template.landmarks.names[7]
+    assert table.selectedItems()[0].text(1) == template.landmarks.names[7]
 
     count = len(viewer.layers)
     click(qtbot, dock, dock.run)
-    assert len(viewer.layers) == count
+    assert len(viewer.layers) == count and dock.scores.isVisible()
 
     names = ("saved", "scores.csv", "itk.h5", "ants", "navis.h5", "chart.png")
     for action, name in zip(dock.outputs.menu.actions(), names, strict=True):
@@ -104,6 +110,9 @@ def test_a_file_is_registered_shown_and_saved(
     assert dlbr.load_result(tmp_path / "saved").report.metrics == dock.result.report.metrics
     assert raw_stack(tmp_path / "saved").data.shape == specimen.volume.data.shape
     assert len((tmp_path / "scores.csv").read_text().splitlines()) == 31
+
+    viewer.add_image(np.zeros((9, 9, 9)), name="another")
+    assert dock.stack.currentText() == "another" and not dock.scores.isVisible()
 
 
 def test_the_pose_comes_first_and_layers_go_both_ways(qtbot, viewer, dock, specimen, template):
@@ -118,8 +127,8 @@ def test_the_pose_comes_first_and_layers_go_both_ways(qtbot, viewer, dock, speci
     )
     dock.form.voxel_size.value = "4.5 3.5 4"
     click(qtbot, dock, dock.run)
-    assert dict(arrivals)["pre-aligned"] and not dict(arrivals)["moved: raw"]
-    assert abs(np.median(viewer.layers["Jacobian"].data) - 1) < 0.2
+    assert dict(arrivals)["pre-aligned · raw"] and not dict(arrivals)["moved: raw · raw"]
+    assert abs(np.median(named(viewer, "Jacobian")[0].data) - 1) < 0.2
 
     def send(name, button):
         dock.outputs.layer.setCurrentText(name)
@@ -133,7 +142,7 @@ def test_the_pose_comes_first_and_layers_go_both_ways(qtbot, viewer, dock, speci
     labels = send("drawn", dock.outputs.to_template)
     assert set(np.unique(labels.data)) == {0, 7} and labels.data.shape == template.volume.grid.shape
     assert (send("raw", dock.outputs.to_template).data == dock.result.registered.data[0]).all()
-    back = send("moved: raw", dock.outputs.to_specimen)
+    back = send("moved: raw · raw", dock.outputs.to_specimen)
     assert back.data.shape == grid.shape and np.allclose(back.scale, 1)
 
 
@@ -158,10 +167,10 @@ def test_a_folder_is_registered_reviewed_and_averaged(
     dock.folder.click()
     dock.run.click()
     review = open_dock(viewer, "Review")
-    qtbot.waitUntil(lambda: review.brains.count() == 3 and not dock.runner.busy, timeout=180_000)
-    review.brains.setCurrentRow(0)
+    qtbot.waitUntil(lambda: len(review.model.rows) == 3 and not dock.runner.busy, timeout=180_000)
+    review.go_to(0)
     qtbot.waitUntil(
-        lambda: not review.runner.busy and review.model.result is not None, timeout=60_000
+        lambda: not review.runner.busy and review.model.loaded is not None, timeout=60_000
     )
     worst = review.model.current.result
     assert worst == load_outcomes(tmp_path)[0].result
@@ -171,17 +180,17 @@ def test_a_folder_is_registered_reviewed_and_averaged(
     review.brains.setFocus()
     qtbot.waitUntil(review.brains.hasFocus)
     qtbot.keyClick(review.brains, "r")
-    qtbot.waitUntil(
-        lambda: review.brains.currentRow() == 1 and not review.runner.busy, timeout=60_000
-    )
+    qtbot.waitUntil(lambda: review.model.index == 1 and not review.runner.busy, timeout=60_000)
     assert dlbr.load_report(tmp_path / worst).review.reason == "torn lobe"
     assert "rejected,torn lobe" in (tmp_path / "summary.csv").read_text()
     qtbot.keyClick(review.brains, Qt.Key.Key_Down)
     settle(qtbot, review)
-    assert review.model.result.report.provenance.input.path == review.model.current.input
+    assert review.model.loaded.brain.report.provenance.input.path == review.model.current.input
     click(qtbot, review, review.mean)
-    assert [layer.name for layer in viewer.layers] == ["mean: neuropil"]
-    assert "mean of 2" in review.runner.message.text()
+    groups = sorted(row.group for row in review.model.rows if row.result != worst)
+    assert [layer.name for layer in viewer.layers] == [f"mean: neuropil · {g}" for g in groups]
+    assert viewer.layers[0].contrast_limits == viewer.layers[1].contrast_limits
+    assert "neither ok nor accepted: 1" in review.runner.message.text()
 
 
 def test_a_brain_is_repaired_compared_and_restored(
@@ -189,24 +198,24 @@ def test_a_brain_is_repaired_compared_and_restored(
 ):
     review = open_dock(viewer, "Review")
     review.open_batch(result_folder)
-    qtbot.waitUntil(lambda: review.model.result is not None, timeout=60_000)
+    qtbot.waitUntil(lambda: review.model.loaded is not None, timeout=60_000)
     settle(qtbot, review)
-    original = review.model.result.transform.field.vectors
+    original = review.model.loaded.brain.transform.field.vectors
     click(qtbot, review, review.place)
-    points = template.landmarks.points[-2:]
+    pairs, points = viewer.layers["pairs"], template.landmarks.points[-2:]
     partners = specimen.truth.to_specimen(points)
     for point, index in zip(points, specimen.volume.grid.to_index(partners), strict=True):
-        viewer.layers["pairs"].add(point)
+        pairs.add(pairs.world_to_data(point))
         click(qtbot, review, review.refit)
         assert "Click each place once on both" in review.runner.message.text()
-        viewer.layers["pairs"].add(viewer.layers["specimen"].data_to_world(index))
+        pairs.add(pairs.world_to_data(viewer.layers["specimen"].data_to_world(index)))
     assert list(viewer.layers["pairs"].text.values) == ["1", "1", "2", "2"]
     click(qtbot, review, review.refit)
     (edit,) = dlbr.load_report(result_folder).provenance.edits
     assert np.allclose(edit.specimen_points, partners[:, ::-1], atol=0.01)
     review.before.setChecked(True)
-    assert viewer.layers["before the repair"].visible
-    assert not viewer.layers["moved: neuropil"].visible
+    assert named(viewer, "before the repair")[0].visible
+    assert not named(viewer, "moved: neuropil")[0].visible
     click(qtbot, review, review.undo)
     assert (dlbr.load_transform(result_folder).field.vectors == original).all()
     assert not review.undo.isEnabled() and len(list((result_folder / "earlier").iterdir())) == 2
@@ -221,7 +230,7 @@ def test_training_is_planned_stopped_resumed_and_handed_over(
     train.more.grid.value, train.more.validate_every.value = "16 48 32", "2"
     assert f"'--out={tmp_path / 'my run'}'" in train.line.toPlainText() or sys.platform == "win32"
     train.start.click()
-    qtbot.waitUntil(lambda: "Validation NMI" in train.curves.curves, timeout=180_000)
+    qtbot.waitUntil(lambda: len(train.curves.curves) > 1, timeout=180_000)
     assert "GB" in train.plan.text()
     click(qtbot, train, train.command.cancel)
     assert train.start.text() == "Resume" and "Stopped" in train.command.message.text()
@@ -230,7 +239,12 @@ def test_training_is_planned_stopped_resumed_and_handed_over(
     assert train.curves.curves["Loss"][:, 0].tolist() == list(range(1, steps + 1))
     assert not train.curves.grab().isNull()
     train.use.click()
-    assert open_dock(viewer, "Register").more.weights.value == tmp_path / "my run/model.safetensors"
+    register = open_dock(viewer, "Register")
+    settle(qtbot, register)
+    assert register.methods.method == "dlbr" and register.form.weights.visible
+    assert register.form.weights.value == tmp_path / "my run/model.safetensors"
+    register.methods.setCurrentIndex(register.methods.findData("default"))
+    assert "weights" not in register.form.values()
 
 
 def test_a_benchmark_runs_and_opens_its_report(
@@ -241,18 +255,21 @@ def test_a_benchmark_runs_and_opens_its_report(
     dock.data.value, dock.out.value = data_set / "good", tmp_path
     dock.form.prealign.value, dock.more.grid.value = "pose", "16 48 32"
     for name in ("default", "dlbr"):
-        (item,) = dock.methods.findItems(name, Qt.MatchFlag.MatchExactly)
-        item.setCheckState(Qt.CheckState.Unchecked)
+        dock.items[name].setCheckState(Qt.CheckState.Unchecked)
     dock.form.template.value = tmp_path / "nowhere"
     click(qtbot, dock, dock.start)
     assert "no template" in dock.command.message.text()
+    dock.more.grid.value = "16 48"
+    click(qtbot, dock, dock.start)
+    assert dock.command.message.text().startswith("“Grid” cannot be")
+    dock.more.grid.value = "16 48 32"
     dock.form.template.value = template_folder
     click(qtbot, dock, dock.start)
     assert opened == ["report.html"] and "2 cases, 0 of them" in dock.command.message.text()
 
 
 def test_a_large_stack_opens_lazily(viewer, stack_file, specimen, monkeypatch):
-    monkeypatch.setattr(reader, "_LARGE_VOXELS", 0)
+    monkeypatch.setattr(opening, "LARGE_VOXELS", 0)
     viewer.open(stack_file, plugin="napari-dlbr")
     for layer, channel in zip(viewer.layers, specimen.volume.data, strict=True):
         assert isinstance(layer.data, dask.array.Array)
@@ -283,10 +300,10 @@ def test_problems_are_messages_and_the_dock_stays_usable(
     click(qtbot, dock, dock.run)
     assert "Enter the voxel size" in dock.runner.message.text()
     dock.form.voxel_size.value = "4,5 3,5 4"
-    dock.form.device.value = "cuda:99"
+    dock.more.device.value = "cuda:99"
     click(qtbot, dock, dock.run)
     assert "no device" in dock.runner.message.text()
-    dock.form.device.value = "cpu"
+    dock.more.device.value = "cpu"
 
     qtbot.mouseClick(dock.run, Qt.MouseButton.LeftButton)
     click(qtbot, dock, dock.runner.cancel)
@@ -295,7 +312,7 @@ def test_problems_are_messages_and_the_dock_stays_usable(
     def exhaust(*_, **__):
         raise MemoryError
 
-    monkeypatch.setattr(dlbr, "register", exhaust)
+    monkeypatch.setattr(dlbr.Registrar, "register", exhaust)
     click(qtbot, dock, dock.run)
     assert "memory" in dock.runner.message.text()
     assert dock.run.isEnabled() and dock.result is None
@@ -308,13 +325,38 @@ def test_a_result_folder_opens_with_the_fixed_layers(viewer, result_folder, temp
     assert counts == [2, 1, 1]
     (marks,) = named(viewer, "landmarks")
     assert {"name", "local_nmi"} <= set(marks.features)
-    assert np.allclose(marks.data, template.landmarks.points, atol=0.01)
+    points = [marks.data_to_world(point) for point in marks.data]
+    assert np.allclose(points, template.landmarks.points, atol=0.01)
+    assert viewer.canvas.overlays.scale_bar.visible
+
+    viewer.open(shutil.copytree(result_folder, result_folder.parent / "twin"), plugin="napari-dlbr")
+    assert len(named(viewer, "template")) == 1 and len(named(viewer, "· twin")) == 8
+    reporters = named(viewer, "moved: reporter")
+    assert all(layer.visible for layer in reporters)
+    assert len({layer.colormap.name for layer in reporters}) == 2
+
+
+def test_a_dock_that_another_opened_is_the_one_in_the_menu(viewer):
+    """The menu names a dock after the plugin's display name."""
+    open_dock(viewer, "Register")
+    manifest = PluginManifest.from_distribution("napari-dlbr")
+    assert f"Register ({manifest.display_name})" in viewer.window.dock_widgets
+
+
+def test_no_dock_mentions_a_flag(viewer):
+    for name in DOCKS:
+        dock = open_dock(viewer, name)
+        texts = [widget.toolTip() for widget in dock.findChildren(QWidget)]
+        texts += [label.text() for label in dock.findChildren(QLabel)]
+        assert [text for text in texts if re.search(r"--[a-z]|`", text)] == []
 
 
 def test_the_reader_leaves_other_files_alone(tmp_path):
     (tmp_path / "notes.tif").write_text("no image")
     assert get_reader(str(tmp_path / "notes.tif")) is None
     assert get_reader(str(tmp_path)) is None
+    tifffile.imwrite(tmp_path / "photo.tif", np.zeros((40, 50, 3), np.uint8))
+    assert get_reader(str(tmp_path / "photo.tif")) is None
 
 
 def test_opening_the_docks_does_not_import_torch():

@@ -1,12 +1,12 @@
 """Options models as widgets, with their defaults, choices and help."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from magicgui.types import FileDialogMode
 from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit, LineEdit, Widget
-from qtpy.QtWidgets import QLabel
+from qtpy.QtWidgets import QLabel, QWidget
 
 import napari_dlbr as api
 from napari_dlbr.core.errors import in_plain_words
@@ -16,17 +16,28 @@ from napari_dlbr.gui.models.forms import changed_values
 
 _LABEL_WIDTH = 88
 _FOLDERS = ("template", "cache")
-_HINTS = {"grid": "z y x", "crop": "z y x", "start_from": "nothing, shipped, or a file"}
+_HINTS = {
+    "grid": "z y x",
+    "crop": "z y x",
+    "weights": "as shipped, or your own",
+    "start_from": "nothing, shipped, or a file",
+}
 
 
 class Form(Container):
     """Some of a model's fields. Numbers are typed as text, so that blank can mean not given."""
 
     def __init__(
-        self, model: type[Options], names: Iterable[str], first: Iterable[Widget] = ()
+        self,
+        model: type[Options],
+        names: Iterable[str],
+        first: Iterable[Widget] = (),
+        own: Mapping[str, Widget] = {},
     ) -> None:
-        self._model = model
-        super().__init__(widgets=[*first, *(_widget(model, name) for name in names)])
+        """`first` come before the fields, and `own` stand in for the usual widgets of some."""
+        self.model, self._hidden = model, set[str]()
+        fields = [_described(own.get(name), model, name) for name in names]
+        super().__init__(widgets=[*first, *fields])
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(3)
         labels = self.native.findChildren(QLabel)
@@ -38,12 +49,31 @@ class Form(Container):
     def of_the_rest(cls, model: type[Options], *shown: str) -> Form:
         return cls(model, [name for name in model.model_fields if name not in shown])
 
+    def show_only(self, applies: Callable[[str], bool]) -> None:
+        """Hide the fields that do not apply. What is hidden is left out of `values`."""
+        for widget in self:
+            if applies(widget.name) == (widget.name in self._hidden):
+                self._hidden ^= {widget.name}
+                widget.visible = widget.name not in self._hidden
+
     def values(self) -> dict[str, Any]:
         """What differs from the defaults, for the model to convert and check."""
         entries = {
-            w.name: text_of(w) if isinstance(w, FileEdit | LineEdit) else w.value for w in self
+            widget.name: text_of(widget)
+            if isinstance(widget, FileEdit | LineEdit)
+            else widget.value
+            for widget in self
+            if widget.name not in self._hidden and hasattr(widget, "value")
         }
-        return changed_values(self._model, entries)
+        return changed_values(self.model, entries)
+
+
+def wrapped(native: QWidget) -> Widget:
+    """A Qt widget as a row of a form. The form does not read its value."""
+    holder = Container(layout="horizontal", labels=False)
+    holder.margins = (0, 0, 0, 0)
+    holder.native.layout().addWidget(native)
+    return holder
 
 
 def text_of(widget: FileEdit | LineEdit) -> str:
@@ -58,25 +88,31 @@ def path_edit(name: str, hint: str, *, folder: bool = True, **more: Any) -> File
     return edit
 
 
+def _described(own: Widget | None, model: type[Options], name: str) -> Widget:
+    widget = _widget(model, name) if own is None else own
+    widget.name, widget.label = name, name.replace("_", " ").capitalize()
+    widget.tooltip = in_plain_words(model.model_fields[name].description or "")
+    return widget
+
+
 def _widget(model: type[Options], name: str) -> Widget:
-    field, kind = model.model_fields[name], model.kind_of(name)
-    label, default = name.replace("_", " ").capitalize(), field.default
-    common: dict[str, Any] = {"name": name, "tooltip": in_plain_words(field.description or "")}
+    default, kind = model.model_fields[name].default, model.kind_of(name)
     if kind is bool:
-        return CheckBox(value=default, text=label, **common)
+        return CheckBox(value=default)
     if get_origin(kind) is Literal:
         choices = [(display_name(each), each) for each in get_args(kind)]
         if name == "preset":
             choices = [("{}, {} × {} × {}".format(n, *grid), n) for n, grid in GRIDS.items()]
-        choices = [("automatic", "")] * (default is None) + choices
-        return ComboBox(value=default or "", choices=choices, label=label, **common)
+        return ComboBox(
+            value=default or "", choices=[("automatic", "")] * (default is None) + choices
+        )
     text = "" if default is None else str(default)
     if kind is Path or name in _FOLDERS:
         folder = name in _FOLDERS or (name, model) == ("weights", api.Study)
-        edit = path_edit(hint="", folder=folder, label=label, **common)
+        edit = path_edit(name, _HINTS.get(name, ""), folder=folder)
         edit.line_edit.value = text
         return edit
-    line = LineEdit(value=text, label=label, **common)
+    line = LineEdit(value=text)
     usual_hint = "z y x in µm" if get_origin(kind) is tuple else "automatic"
     line.native.setPlaceholderText(_HINTS.get(name, usual_hint))
     return line

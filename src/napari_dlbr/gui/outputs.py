@@ -10,6 +10,7 @@ from napari.layers import Image, Labels, Layer, Points
 from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton, QWidget
 
 import napari_dlbr as api
+from napari_dlbr.gui.layers import LayerData
 from napari_dlbr.gui.models.sending import Space, sending
 from napari_dlbr.gui.parts import button, choice, column, row
 from napari_dlbr.gui.scores import Scores
@@ -21,7 +22,7 @@ class Outputs(QWidget):
     def __init__(self, viewer: Viewer, runner: Runner, scores: Scores) -> None:
         super().__init__()
         self._viewer, self._runner, self._scores = viewer, runner, scores
-        self._offered: tuple[api.Result, api.Grid] | None = None
+        self._offered: tuple[api.Result, api.Grid, tuple[int, ...]] | None = None
         self.layer, self.save = choice(), QPushButton("Save")
         self.layer.setToolTip("An Image, Labels or Points layer to send through the result.")
         self.to_template = button("To template", partial(self._send, "template"))
@@ -44,8 +45,9 @@ class Outputs(QWidget):
         for changed in (events.inserted, events.removed, events.renamed):
             changed.connect(self._list_layers)
 
-    def offer(self, result: api.Result, shown: api.Grid | None) -> None:
-        self._offered = result, shown or result.transform.specimen_grid
+    def offer(self, result: api.Result, shown: tuple[api.Grid, tuple[int, ...]] | None) -> None:
+        grid, axes = shown or (result.transform.specimen_grid, (-3, -2, -1))
+        self._offered = result, grid, axes
         self._list_layers()
 
     def _list_layers(self) -> None:
@@ -57,12 +59,17 @@ class Outputs(QWidget):
     def _send(self, to: Space) -> None:
         if self._offered is None or not self.layer.count():
             return
-        (result, shown), viewer = self._offered, self._viewer
+        result, grid, axes = self._offered
+        layer = self._viewer.layers[self.layer.currentText()]
         try:
-            job = sending(viewer.layers[self.layer.currentText()], result.transform, shown, to)
+            job = sending(layer, result.transform, grid, axes, to)
         except api.DlbrError as error:
             return self._runner.say(str(error))
-        self._runner.start(job, lambda made: viewer.add_layer(Layer.create(*made)))
+        self._runner.start(job, self._add)
+
+    def _add(self, layers: list[LayerData]) -> None:
+        for layer in layers:
+            self._viewer.add_layer(Layer.create(*layer))
 
     def _ask(self, title: str, name: str) -> Path | None:
         """Nothing is ever replaced, so the dialog does not offer to."""

@@ -5,13 +5,23 @@ from typing import Any
 
 from napari import Viewer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QBoxLayout, QComboBox, QLabel, QPushButton, QScrollArea, QWidget
+from qtpy.QtWidgets import (
+    QBoxLayout,
+    QComboBox,
+    QHeaderView,
+    QLabel,
+    QPushButton,
+    QScrollArea,
+    QTreeWidget,
+    QWidget,
+)
 from superqt import QCollapsible
 
 from napari_dlbr.core.errors import in_plain_words
 
 # From Okabe and Ito's palette for colour-blind readers. They show on dark and light alike.
 COLOURS = ("#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#0072B2", "#999999")
+STATUS_COLOURS = {"ok": "#1fa774", "review": "#d98c00", "failed": "#e5533d"}
 
 
 class Dock(QScrollArea):
@@ -28,8 +38,10 @@ class Dock(QScrollArea):
 class TextLabel(QLabel):
     """A label that wraps, names options as forms do, and never takes a file's name for markup."""
 
-    def __init__(self, text: str = "") -> None:
+    def __init__(self, text: str = "", *, quiet: bool = False) -> None:
         super().__init__(text)
+        if quiet:
+            self.setStyleSheet("font-size: 8pt")
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setWordWrap(True)
 
@@ -50,6 +62,18 @@ def choice() -> QComboBox:
     box = QComboBox()
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     return box
+
+
+def table(columns: tuple[str, ...], *, wide: int) -> QTreeWidget:
+    """Rows to choose from. The column `wide` takes the room that the others leave."""
+    made = QTreeWidget()
+    made.setHeaderLabels(columns)
+    made.setRootIsDecorated(False)
+    made.setUniformRowHeights(True)
+    made.header().setStretchLastSection(False)
+    made.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+    made.header().setSectionResizeMode(wide, QHeaderView.ResizeMode.Stretch)
+    return made
 
 
 def column(
@@ -81,7 +105,7 @@ def folded(title: str, *widgets: QWidget) -> QCollapsible:
 
 def open_dock(viewer: Viewer, name: str) -> Any:
     """One of our docks, opened if need be, and in front of the others."""
-    holder, dock = viewer.window.add_plugin_dock_widget("napari-dlbr", name, tabify=True)
+    holder, dock = viewer.window.add_plugin_dock_widget("napari-dlbr", name)
     holder.show()
     holder.raise_()
     return dock

@@ -1,23 +1,26 @@
-"""The `Train` and `Benchmark` docks."""
+"""The Train and Benchmark docks."""
 
 from collections.abc import Callable
 from typing import Any
 
 from napari import Viewer
 from qtpy.QtCore import Qt, QTimer, QUrl
-from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QListWidget, QListWidgetItem, QPlainTextEdit
+from qtpy.QtGui import QDesktopServices, QStandardItem, QStandardItemModel
+from qtpy.QtWidgets import QListView, QPlainTextEdit
 
 import napari_dlbr as api
-from napari_dlbr.core.methods import METHODS, display_name
+from napari_dlbr.core.methods import NETWORK_NAMES
 from napari_dlbr.core.options.base import Options
 from napari_dlbr.gui.charts import Curves
 from napari_dlbr.gui.command import Command
 from napari_dlbr.gui.form import Form, path_edit, text_of
+from napari_dlbr.gui.method_list import NAME, fill_with_methods
 from napari_dlbr.gui.models.commands import StudyCommand, read_curves
+from napari_dlbr.gui.models.methods import applies_to_training, method_entries
 from napari_dlbr.gui.parts import Dock, TextLabel, button, folded, open_dock, row
 
 _FIRST_METHODS = ("default", "dlbr", "identity", "demons")
+_TICKED = Qt.CheckState.Checked
 
 
 class _CommandDock(Dock):
@@ -54,10 +57,11 @@ class _CommandDock(Dock):
             form.enabled = not self.command.busy
 
     def launch(self, *more: str, then: Callable[[int], None] = lambda _: None) -> None:
-        if text_of(self.data) and text_of(self.out):
-            self.command.start([*self.study.arguments, *more], then)
-        else:
-            self.command.say("Choose the data and an output folder.")
+        try:
+            self.study.check(*(form.model for form in self.forms))
+        except api.DlbrError as error:
+            return self.command.say(str(error))
+        self.command.start([*self.study.arguments, *more], then)
 
 
 class TrainDock(_CommandDock):
@@ -91,6 +95,8 @@ class TrainDock(_CommandDock):
         self.connect_forms()
 
     def update_dock(self, *_: object) -> None:
+        for form in (self.form, self.more):
+            form.show_only(lambda option: applies_to_training(option, self.form.network.value))
         super().update_dock()
         idle = not self.command.busy
         self.estimate.setEnabled(idle)
@@ -111,8 +117,8 @@ class TrainDock(_CommandDock):
             self.curves.show_curves(read_curves(file))
 
     def _hand_over(self) -> None:
-        weights, template = self.study.file("model.safetensors"), text_of(self.stacks.template)
-        open_dock(self._viewer, "Register").use_weights(self.form.network.value, weights, template)
+        register = open_dock(self._viewer, "Register")
+        register.use_weights(self.study.file("model.safetensors"), text_of(self.stacks.template))
 
 
 class BenchmarkDock(_CommandDock):
@@ -121,11 +127,10 @@ class BenchmarkDock(_CommandDock):
         super().__init__("benchmark", api.Study, main)
         self.more = Form.of_the_rest(api.Study, "methods", *main)
         self.forms.append(self.more)
-        self.methods = QListWidget()
-        for method in METHODS:
-            item = QListWidgetItem(display_name(method), self.methods)
-            ticked = method in _FIRST_METHODS
-            item.setCheckState(Qt.CheckState.Checked if ticked else Qt.CheckState.Unchecked)
+        self.methods, self._rows = QListView(), QStandardItemModel(self)
+        self.methods.setModel(self._rows)
+        self.items: dict[str, QStandardItem] = {}
+        self._list_methods()
         self.start = button("Start", self._run, "Finished cases are not run again.")
         self.report = button("Open report", self._open_report)
         self.fill(
@@ -137,13 +142,25 @@ class BenchmarkDock(_CommandDock):
             self.line,
             grows=self.methods,
         )
-        self.methods.itemChanged.connect(self.update_dock)
+        self._rows.itemChanged.connect(self.update_dock)
+        self.form.weights.changed.connect(self._list_methods)
         self.connect_forms()
 
     def values(self) -> dict[str, Any]:
-        states = (self.methods.item(n).checkState() for n in range(self.methods.count()))
-        ticked = (m for m, s in zip(METHODS, states, strict=True) if s == Qt.CheckState.Checked)
-        return super().values() | {"methods": ",".join(ticked)}
+        return super().values() | {"methods": ",".join(self._ticked())}
+
+    def _ticked(self) -> list[str]:
+        return [name for name, item in self.items.items() if item.checkState() == _TICKED]
+
+    def _list_methods(self) -> None:
+        """Offer every network once there is a folder of weights: the command looks into it."""
+        ticked, self.items = self._ticked() if self.items else _FIRST_METHODS, {}
+        entries = method_entries(NETWORK_NAMES if text_of(self.form.weights) else ())
+        for item in fill_with_methods(self._rows, entries):
+            self.items[item.data(NAME)] = item
+            item.setCheckable(True)
+            if item.data(NAME) in ticked:
+                item.setCheckState(_TICKED)
 
     def update_dock(self, *_: object) -> None:
         super().update_dock()

@@ -1,20 +1,17 @@
-"""The layers that a dock has put into the viewer, tied to its table of scores."""
+"""A dock's scene, changed a step at a time and tied to its table of scores."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
-from typing import Any
 
-import numpy as np
 from napari import Viewer
-from napari.layers import Layer
+from napari.utils.events import Event
 from qtpy.QtCore import QObject, QTimer
 
-import napari_dlbr as api
-from napari_dlbr.gui.layers import OURS, LayerData
+from napari_dlbr.gui.layers import LayerData, tags
+from napari_dlbr.gui.models.display import go_to_landmark
+from napari_dlbr.gui.models.scene import Scene, Step
 from napari_dlbr.gui.scores import Scores
-
-_WITH_LEGEND = ("ellipsoids", "displacement", "Jacobian")
 
 
 class ResultView(QObject):
@@ -22,52 +19,30 @@ class ResultView(QObject):
 
     def __init__(self, viewer: Viewer, scores: Scores) -> None:
         super().__init__(scores)
-        self._viewer, self._scores = viewer, scores
-        self._report: api.Report | None = None
-        self._waiting: deque[Callable[[], object]] = deque()
+        self._viewer, self._scores, self.scene = viewer, scores, Scene(viewer)
+        self._waiting: deque[Step] = deque()
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._next)
         scores.chosen.connect(self._go_to_landmark)
+        viewer.layers.events.inserted.connect(self._follow_selection)
 
     @property
     def adding(self) -> bool:
         return bool(self._waiting)
 
-    def later(self, change: Callable[[], object]) -> None:
-        self._waiting.append(change)
-        self._timer.start(15)
+    def later(self, *steps: Step) -> None:
+        self._waiting.extend(steps)
+        self._timer.start(5)
 
-    def clear(self) -> None:
-        """Remove our layers in one go: with Mesa, napari can crash if it draws between two."""
+    def show(self, layers: list[LayerData], *, afresh: bool = False) -> None:
+        """Show these layers in place of the present ones, and of any that still wait."""
         self._waiting.clear()
-        layers = self._viewer.layers
-        if ours := self.named(""):
-            layers.selection.clear()
-            with layers.batched_update():
-                for layer in ours:
-                    layers.remove(layer)
-
-    def hide_others(self) -> None:
-        """Hide the user's layers, which lie in the specimen's space."""
-        for layer in self._viewer.layers:
-            if OURS not in layer.metadata:
-                layer.visible = False
+        if afresh:
+            self.scene.start_afresh()
+        self.later(*self.scene.replace(layers))
 
     def add(self, layers: Iterable[LayerData]) -> None:
-        for layer in layers:
-            self.later(partial(self._add, *layer))
-
-    def named(self, start: str) -> list[Layer]:
-        return [x for x in self._viewer.layers if OURS in x.metadata and x.name.startswith(start)]
-
-    def show_report(self, report: api.Report) -> None:
-        self._report = report
-        self._scores.show_report(report)
-
-    def look_at(self, points: np.ndarray) -> None:
-        """Show everything, at the usual depth of some points."""
-        self.later(self._viewer.reset_view)
-        self.later(lambda: self._viewer.dims.set_point(-3, float(np.median(points[:, 0]))))
+        self.later(*(partial(self.scene.add, layer) for layer in layers))
 
     def _next(self) -> None:
         if self._waiting:
@@ -75,22 +50,14 @@ class ResultView(QObject):
         else:
             self._timer.stop()
 
-    def _add(self, data: object, style: dict[str, Any], kind: str) -> None:
-        layer = self._viewer.add_layer(Layer.create(data, style | {"metadata": {OURS: kind}}, kind))
-        if layer.name.startswith(_WITH_LEGEND):
-            layer.colorbar.visible = True
-        if layer.name.startswith("landmarks"):
-            layer.selected_data.events.items_changed.connect(self._landmark_picked)
+    def _follow_selection(self, inserted: Event) -> None:
+        if inserted.value.metadata.get(tags.ROLE) == "landmarks":
+            inserted.value.selected_data.events.items_changed.connect(self._landmark_picked)
 
-    def _landmark_picked(self, added: tuple[int, ...], _removed: object) -> None:
-        count = len(self._report.landmarks) if self._report else 0
-        for landmark in (n for n in added[:1] if n < count):
-            self._scores.select(landmark)
+    def _landmark_picked(self) -> None:
+        if (layer := self.scene.layer("landmarks")) is not None and layer.selected_data:
+            self._scores.select(int(layer.features["number"][min(layer.selected_data)]))
 
-    def _go_to_landmark(self, index: int) -> None:
-        assert self._report is not None
-        mark = self._report.landmarks[index]
-        self._viewer.dims.set_point((-3, -2, -1), (mark.z, mark.y, mark.x))
-        self._viewer.scene.camera.center = (mark.z, mark.y, mark.x)
-        for layer in self.named("landmarks"):
-            layer.selected_data = {index} & set(range(len(layer.data)))
+    def _go_to_landmark(self, number: int) -> None:
+        if (layer := self.scene.layer("landmarks")) is not None:
+            go_to_landmark(self._viewer, layer, number)

@@ -11,7 +11,14 @@ from typing import Any
 
 import numpy as np
 
-_CURVES = {"loss": "Loss", "local_nmi": "Validation NMI", "validation_error_um": "True error, µm"}
+import napari_dlbr as api
+from napari_dlbr.core.options.base import Options
+
+_CURVES = {
+    "loss": "Loss",
+    "local_nmi": "Likeness on the training grid",
+    "validation_error_um": "True error, µm",
+}
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,13 @@ class StudyCommand:
     def __str__(self) -> str:
         join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
         return join(["dlbr", *self.arguments])
+
+    def check(self, *models: type[Options]) -> None:
+        """Refuse entries that the command would refuse, in the form's own terms."""
+        if not self.data or not self.out:
+            raise api.UsageError("Choose the data and an output folder.")
+        for model in models:
+            model.checked({k: v for k, v in self.values.items() if k in model.model_fields})
 
     def file(self, name: str) -> Path | None:
         """One of the run's files, if it is there."""
