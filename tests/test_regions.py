@@ -307,3 +307,18 @@ def test_points_reach_the_same_regions_in_vfb(run, on_larvalign, shared_data, tm
     composed = transform_to_vfb(on_larvalign)
     assert composed.template_grid == domains.grid
     assert np.abs(composed.to_specimen(in_vfb) - points).max() < 0.1
+
+
+def test_an_image_reaches_vfb_in_one_step(run, on_larvalign, shared_data, tmp_path):
+    """Larvalign's regions, laid into a specimen, come back as those that were painted."""
+    transform = dlbr.load_transform(on_larvalign)
+    regions = larvalign.larvalign_regions().with_sides_joined()
+    lobe = transform.specimen_grid.around(transform.to_specimen([85, 150, 175]), (50, 50, 50), 2)
+    labels = regions.at(transform.to_template(lobe.points()))
+    dlbr.write_volume(Volume(labels, lobe), tmp_path / "lobe.nrrd")
+    call = ("--to", "vfb", "--labels", "--output-voxel-size", 3, 2.637, 2.637)
+    assert run("apply", on_larvalign, tmp_path / "lobe.nrrd", tmp_path / "vfb.nrrd", *call)[0] == 0
+    found = dlbr.read_stack(tmp_path / "vfb.nrrd").data[0]
+    painted = dlbr.read_stack(shared_data / "vfb-l3" / "domains.nrrd").data[0, ::3, ::3, ::3]
+    both = (found > 0) & (found <= 255)
+    assert both.sum() > 10_000 and (found[both] == painted[both]).mean() > 0.85

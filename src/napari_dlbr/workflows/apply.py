@@ -18,6 +18,7 @@ from napari_dlbr.core.options.applying import ApplyOptions
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
+from napari_dlbr.io.bridges import transform_to_vfb
 from napari_dlbr.io.reports import REPORT_FILE, load_report
 from napari_dlbr.io.stacks import check_writable, write_volume
 from napari_dlbr.io.stacks.companions import read_companion
@@ -32,6 +33,8 @@ def warp_volume(
 
     The result's `imaged` says where it has data.
     """
+    if options.to == "vfb":
+        raise UsageError("A transform alone does not say what its template is. Use apply_result.")
     warped, unreached = _warp(transform, volume, options, progress)
     if unreached:
         logging.getLogger("napari_dlbr").warning(unreached_note(unreached))
@@ -52,7 +55,7 @@ def apply_result(
     An image with the shape of the grid that it comes from lies on that grid, unless its header
     says otherwise. A voxel size that was given for the registration still overrides the header.
     """
-    transform = load_transform(result)
+    transform = transform_to_vfb(result) if options.to == "vfb" else load_transform(result)
     home = transform.template_grid if options.to == "specimen" else transform.specimen_grid
     stated = "template_voxel_size" if options.to == "specimen" else "voxel_size"
     report = Path(result) / REPORT_FILE
@@ -93,7 +96,7 @@ def _warp(
     assert warped.imaged is not None
     if not warped.imaged.any():
         raise UsageError(
-            f"No part of {volume.name} lands in the {options.to}. "
+            f"No part of {volume.name} lands in {options.to} space. "
             "Check `to`, and the image's voxel size and origin."
         )
     return warped, 0 if guessed is None else _empty_cells(warped, warped.imaged, guessed)

@@ -40,9 +40,13 @@ def regions(args: Namespace) -> None:
 
 def apply(args: Namespace) -> None:
     """Warp another image through a result."""
+    from napari_dlbr.workflows.apply import unreached_note  # slow to import
+
     options = options_from(args, api.ApplyOptions)
     with Bar() as bar:
-        api.apply_result(args.result, args.image, args.out, options, progress=bar)
+        unreached = api.apply_result(args.result, args.image, args.out, options, progress=bar)
+    if unreached:
+        print(unreached_note(unreached))
 
 
 def export(args: Namespace) -> None:

@@ -14,7 +14,7 @@ Space = Literal["template", "specimen", "vfb"]
 class ApplyOptions(DeviceOptions, ResampleOptions, ReadOptions, frozen=True):
     """How to send another image through a result."""
 
-    to: Literal["template", "specimen"] = Field(
+    to: Space = Field(
         description="The space to bring the image into. vfb is Virtual Fly Brain's larval template."
     )
     labels: bool = Field(default=False, description="The image holds ids: take the nearest voxel.")
