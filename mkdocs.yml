@@ -16,4 +16,5 @@ nav:
   - figures.md
   - formats.md
   - api.md
+  - reference.md
   - development.md

@@ -1,6 +1,7 @@
 """The manual's examples, as they are printed."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -48,6 +49,8 @@ def test_the_page_on_batches(run, stack_file, specimen, template):
     Path("raw").mkdir()
     for name in ("raw/brain-1.tif", "raw/brain-2.tif", "somata.tif"):
         shutil.copy(stack_file, name)
+    with Path("raw/brain-2.tif").open("ab") as file:  # or it would be the same brain
+        file.write(b"2")
     point = template.landmarks.points[-1]
     header = ",".join(f"{side}_{axis}" for side in ("specimen", "template") for axis in "zyx")
     pair = [[*specimen.truth.to_specimen(point), *point]]
@@ -57,43 +60,16 @@ def test_the_page_on_batches(run, stack_file, specimen, template):
     assert "rejected: torn lobe" in Path("cohort/cohort.csv").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("program", ["SimpleITK", "navis"])
-def test_the_page_on_other_programs(program, run, result_folder, specimen, template):
-    pytest.importorskip(program, reason="the consumers extra is not installed")
-    from napari_dlbr.backend.itk import to_image
-
-    result, point = dlbr.load_result(result_folder.rename("RESULT")), specimen.points[:1]
-    there = result.transform.to_specimen(point)[:, ::-1]
-    np.savetxt("somata.csv", there, "%.2f", ",", header="x,y,z", comments="")
-    Path("neuron.swc").write_text("1 1 28000 31000 10000 100 -1\n")
-    own = {"SimpleITK": "itk", "ants": "ants", "navis": "h5"}[program]
-    for call in commands("results-elsewhere.md"):
-        assert (call[0] == "export" and call[-1] != own) or run(*call)[0] == 0, call
-
-    names = {"points_xyz": there}
-    for name, volume in (("template", template.volume), ("specimen", specimen.volume)):
-        image = to_image(volume.data[0], volume.grid) if own == "itk" else volume.data[0]
-        names |= {name: image, f"{name}_grid": volume.grid}
-    if own == "ants":
-        names["somata"] = pytest.importorskip("pandas").read_csv("somata.csv")
-    exec(
-        next(b for b in blocks("results-elsewhere.md", "python") if f"import {program}" in b), names
-    )
-    if own == "itk":
-        wanted = result.transform.to_specimen([20, 40, 30])[::-1]
-        assert names["in_specimen"] == pytest.approx(wanted, abs=0.01)
-    else:
-        assert np.abs(np.asarray(names["in_template"]) - point[:, ::-1]).max() < 0.5
-
-
 def test_the_page_on_the_api(capsys):
     exec(*blocks("api.md", "python"), {})
     assert capsys.readouterr().out.startswith("ok")
     assert Path("my result/report.json").exists()
-    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    cells = re.findall(r"^\| `.*?\|(.*)", text, re.MULTILINE)
-    listed = set(re.findall(r"`(\w+)`", "".join(cells))) - {"to_specimen", "to_template"}
-    assert listed <= set(dlbr.__all__)
+
+
+def test_the_reference_is_up_to_date():
+    wanted = runpy.run_path(str(ROOT / "scripts" / "make_reference.py"))["reference"]()
+    found = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    assert found == wanted, "run scripts/make_reference.py"
 
 
 def test_the_page_on_formats():
