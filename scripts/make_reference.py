@@ -10,8 +10,8 @@ from napari_dlbr.core.options.base import Options
 
 INTRODUCTION = """# Reference
 
-This page is made from the program's own help, by `scripts/make_reference.py`. In Python, a command's
-options are the fields of a model, with underscores for dashes.
+This page is made from the program's own help, by `scripts/make_reference.py`. In Python, a
+command's options are the fields of a model, with underscores for dashes.
 """
 
 

@@ -133,6 +133,8 @@ class Review(Record, frozen=True):
 
 
 class Report(Record, frozen=True):
+    """A result's status, flags and scores, a person's decision, and what it was made from."""
+
     format_version: int = FORMAT_VERSION
     status: Status
     flags: list[Flag]

@@ -15,8 +15,9 @@ _FAR = 0.015
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """`coverage` lies on the grid of `registered`, and is 0 where the scan did not reach.
+    """A registered stack, with its map and its report.
 
+    `coverage` lies on the grid of `registered`, and is 0 where the scan did not reach.
     `template` is the template as it was scored: thinned out, if it is very large.
     """
 

@@ -34,13 +34,13 @@ def locked(file: Path, waiting: Callable[[], None] | None = None) -> Iterator[No
 
 
 def _acquire(file: Path) -> BaseFileLock:
-    lock: BaseFileLock = FileLock(file, blocking=False, fallback_to_soft=False)
+    lock: BaseFileLock = FileLock(file, blocking=False, thread_local=False, fallback_to_soft=False)
     try:
         lock.acquire()
     except OSError as error:
         if error.errno not in _NO_LOCKS:
             raise
         # A file that names its holder, and that the same machine clears if the holder has died.
-        lock = SoftFileLock(f"{file}-holder", timeout=0.1)
+        lock = SoftFileLock(f"{file}-holder", timeout=0.1, thread_local=False)
         lock.acquire()
     return lock

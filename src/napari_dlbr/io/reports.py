@@ -13,6 +13,7 @@ REPORT_FILE = "report.json"
 
 
 def load_report(result: str | Path) -> Report:
+    """Read the report of a result folder, without its images."""
     file = Path(result) / REPORT_FILE
     if not file.is_file():
         raise UnreadableFile(

@@ -85,6 +85,7 @@ def _save_overlay(result: Result, path: Path) -> None:
 
 
 def load_result(folder: str | Path) -> Result:
+    """Read a result folder, with its images."""
     folder = Path(folder)
     report = load_report(folder)
     names = registered_file(report), COVERAGE_FILE, TEMPLATE_FILE

@@ -26,11 +26,11 @@ from napari_dlbr.io.results import (
     load_result,
     save_result,
 )
-from napari_dlbr.io.stacks import read_stack
 from napari_dlbr.io.transforms import load_transform
 from napari_dlbr.workflows import inputs
 from napari_dlbr.workflows.decisions import pairs_of, record_repairs
 from napari_dlbr.workflows.inputs import current_series
+from napari_dlbr.workflows.raw_stacks import read_same_stack
 from napari_dlbr.workflows.registrar import Registrar
 from napari_dlbr.workflows.review import refresh_batch_of, result_folder
 from napari_dlbr.workflows.stopwatch import Stopwatch
@@ -194,22 +194,10 @@ def _same_stack(
             "Say where it is with `stack`."
         )
     path = Path(path)
-    # Format version 1 took each channel's file for a stack, and each tile for a series.
-    joined = inputs.hash_stack(path) == source.sha256
-    volume, series = None, current_series(report, path)
-    if joined or inputs.hash_stack(path, join_channels=False) == source.sha256:
-        volume = read_stack(
-            path,
-            series=series,
-            time_point=source.time_point,
-            voxel_size=grid.spacing,
-            axes=report.settings.get("axes"),
-            join_channels=joined,
-        )
-    if volume is None or volume.grid.shape != grid.shape:
+    if (volume := read_same_stack(report, grid, path)) is None:
         raise UnreadableFile(
             f"{path} is not the stack that this result was made from, or has changed since. "
             "Name the original with `stack`, or register it again."
         )
-    now_at = {"path": str(path.resolve()), "series": series}
-    return replace(volume, grid=grid), source.model_copy(update=now_at)
+    now_at = {"path": str(path.resolve()), "series": current_series(report, path)}
+    return volume, source.model_copy(update=now_at)

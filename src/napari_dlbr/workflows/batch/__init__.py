@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import chain
+from functools import partial
 from pathlib import Path
 from time import monotonic
 
@@ -74,24 +74,26 @@ def register_batch(
         others += [
             r for r in earlier if not r.result and r.input not in paths and Path(r.input).exists()
         ]
-        if scheduler is None:
-            running = run_here(todo, template, settings, progress)
-        else:
-            running = run_on_cluster(scheduler, todo, template, settings, progress)
         outcomes: list[Outcome] = []
         saved = monotonic()
+
+        def record(done: Finished) -> None:
+            nonlocal saved
+            outcomes.append(done.outcome)
+            if on_done is not None:
+                on_done(done, len(outcomes), len(todo) + len(unread))
+            if monotonic() - saved > _SECONDS_BETWEEN_SUMMARIES:
+                # A spreadsheet that has the summary open must not end the night's work.
+                with suppress(DlbrError), updating(out):
+                    save_summary(out, others + outcomes)
+                saved = monotonic()
+
         try:
-            for done in chain(map(Finished, unread), running):
-                outcomes.append(done.outcome)
-                if on_done is not None:
-                    on_done(done, len(outcomes), len(todo) + len(unread))
-                if monotonic() - saved > _SECONDS_BETWEEN_SUMMARIES:
-                    # A spreadsheet that has the summary open must not end the night's work.
-                    with suppress(DlbrError), updating(out):
-                        save_summary(out, others + outcomes)
-                    saved = monotonic()
+            for row in unread:
+                record(Finished(row))
+            run = run_here if scheduler is None else partial(run_on_cluster, scheduler)
+            run(todo, template, settings, progress, record)
         finally:
-            running.close()
             refresh_summary(out, [row for row in others + outcomes if not row.result])
         recover_results(out)
         remove_partial(out)

@@ -1,17 +1,20 @@
-"""One stack of a batch, in two halves, so that reading the next can overlap fitting this one.
+"""One stack of a batch, in three steps, so that reading and writing can overlap fitting.
 
 What needs torch is imported late, so that reading the first stack can overlap that too.
 """
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from napari_dlbr.core.errors import Cancelled, DlbrError
 from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.progress import Progress
 from napari_dlbr.core.report import Report
+from napari_dlbr.core.result import Result
 from napari_dlbr.core.template import Template
 from napari_dlbr.io.atomic import claimed, updating
 from napari_dlbr.io.reports import load_report, save_report
@@ -61,23 +64,41 @@ def _follow_stack(job: Job, report: Report) -> Report:
     return report
 
 
-def run(
+def fit(
     job: Job, loaded: Callable[[], Input | Finished], registrar: "Registrar", progress: Progress
-) -> Finished:
-    """Register and save. Whatever is wrong with one stack becomes its row, and stops no other."""
+) -> Callable[[], Finished]:
+    """Register a stack, and return the step that saves it, which the caller must then take."""
     from napari_dlbr.workflows.batch.redoing import make_result
 
-    part, folder = job.part, job.folder
-    try:
+    folder = job.folder
+
+    def register() -> Finished | Callable[[], Finished]:
         progress("read", 0.0)
         if isinstance(read := loaded(), Finished):
             return read
         check_writable(folder / f"new.{registrar.settings.output_format}", read.volume.data.dtype)
-        # A repair of this brain may be under way. It ends first, and is then kept.
-        with claimed(folder.parent, folder.name, partial(progress, "wait for a repair", 0.0)):
+        with ExitStack() as held:
+            # A repair of this brain may be under way. It ends first, and is then kept.
+            waiting = partial(progress, "wait for a repair", 0.0)
+            held.enter_context(claimed(folder.parent, folder.name, waiting))
             result = make_result(job, read, registrar, progress)
             progress("write", 0.0)
-            return Finished(Outcome.of(folder, save_result(result, folder, supersede=True)))
+            return partial(_save, result, folder, held.pop_all())
+
+    step = _or_failure(job, register)
+    return (lambda: step) if isinstance(step, Finished) else partial(_or_failure, job, step)
+
+
+def _save(result: Result, folder: Path, lock: ExitStack) -> Finished:
+    with lock:
+        return Finished(Outcome.of(folder, save_result(result, folder, supersede=True)))
+
+
+def _or_failure[T](job: Job, work: Callable[[], T]) -> T | Finished:
+    """Turn whatever is wrong with one stack into its row, so that it stops no other."""
+    part = job.part
+    try:
+        return work()
     except Cancelled:
         raise
     except DlbrError as error:

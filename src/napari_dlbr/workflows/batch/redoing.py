@@ -10,6 +10,7 @@ from napari_dlbr.core.errors import UnreadableFile
 from napari_dlbr.core.progress import Progress
 from napari_dlbr.core.report import WHOLE, Flag, Report
 from napari_dlbr.core.result import Result
+from napari_dlbr.io.atomic import updating
 from napari_dlbr.io.reports import load_report
 from napari_dlbr.io.results import earlier_results, stored_transform
 from napari_dlbr.io.transforms import load_transform
@@ -31,7 +32,8 @@ _PAIRS_NOT_APPLIED = (
 
 def make_result(job: Job, read: Input, registrar: Registrar, progress: Progress) -> Result:
     """Fit a brain, unless its stored map still holds; and add its repairs and its review."""
-    history = _history(job)
+    with updating(job.folder.parent):
+        history = _history(job)
     present = history.get(job.folder)
     stale = present and outdated(job, present, registrar.settings, registrar.template)
     if present is None or stale == "map":
