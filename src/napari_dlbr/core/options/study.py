@@ -12,6 +12,8 @@ from napari_dlbr.core.options.reading import TemplateOptions
 from napari_dlbr.core.options.settings import StackOptions
 
 Damage = Literal["torn", "cut-off", "dim", "bent", "wrong-channel", "no-brain"]
+Part = Literal["lobes", "lobe", "thorax", "cord"]
+Stain = Literal["neuropil", "membranes", "nuclei"]
 
 
 def _split(value: object) -> object:
@@ -38,6 +40,20 @@ class SynthOptions(TemplateOptions, frozen=True):
         default=False, description="Mount every brain nearly as the template lies."
     )
     damage: Damage | None = Field(default=None, description="Spoil every specimen in this way.")
+    lifelike: bool = Field(
+        default=False,
+        description="Make single animals: optic lobes that swing, dim cords, tracts and nerves.",
+    )
+    part: Part | None = Field(default=None, description="Scan only this part of each specimen.")
+    dissected: bool = Field(
+        default=False,
+        description="Cut the rest away from `part`, in place of leaving it unscanned.",
+    )
+    attached: bool = Field(default=False, description="Leave eye discs and the ring gland on.")
+    size: float = Field(
+        default=1.0, ge=0.2, le=2, description="Each specimen's size, as a share of the template's."
+    )
+    stain: Stain = Field(default="neuropil", description="What the first channel shows.")
 
 
 class DataOptions(StackOptions, frozen=True):

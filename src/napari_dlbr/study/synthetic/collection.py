@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from napari_dlbr.core.options.reading import TemplateOptions
 from napari_dlbr.core.options.study import SynthOptions
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.io.atomic import require_new, staged
@@ -31,7 +32,7 @@ def synthesise(
     plan = {}
     for number in range(options.count):
         tier, seed = tiers[number % len(tiers)], options.seed + number
-        name = "-".join(filter(None, (tier, options.damage, f"{seed:04d}")))
+        name = "-".join(filter(None, (tier, options.damage, options.part, f"{seed:04d}")))
         path = Path(out) / tier / f"{name}.ome.tif"
         require_new(path)
         require_new(truth_file(path))
@@ -43,10 +44,7 @@ def synthesise(
             template,
             tier,
             seed,
-            channels=options.channels,
-            voxel_size=options.voxel_size,
-            upright=options.upright,
-            damage=options.damage,
+            **options.model_dump(exclude={"count", "tier", "seed", *TemplateOptions.model_fields}),
         )
         save_specimen(specimen, path)
     progress("synth", 1.0)

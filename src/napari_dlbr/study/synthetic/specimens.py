@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -11,14 +11,16 @@ from napari_dlbr.backend.filters import blur
 from napari_dlbr.backend.image import Image
 from napari_dlbr.backend.resample import resample
 from napari_dlbr.backend.sampling import as_tensor
+from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.grid import Grid, make_affine
-from napari_dlbr.core.options.study import Damage
+from napari_dlbr.core.options.study import Damage, Part, Stain
 from napari_dlbr.core.shapes import paint_ellipsoid
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.fitting.target import prepare_target
-from napari_dlbr.study.synthetic import stains
+from napari_dlbr.study.synthetic import animal, stains
+from napari_dlbr.study.synthetic.attachments import attach_tissue
 from napari_dlbr.study.synthetic.tiers import REFERENCE_VOXEL, TIERS, Tier
 from napari_dlbr.study.synthetic.warps import (
     Body,
@@ -28,12 +30,20 @@ from napari_dlbr.study.synthetic.warps import (
 )
 
 CHANNELS = ("neuropil", "reporter", "nuclei")
+_OTHER_STAINS = {
+    "reporter": stains.reporter,
+    "nuclei": stains.nuclei,
+    "membranes": stains.membranes,
+}
 _BODY_POINTS = 2000
 
 
 @dataclass(frozen=True, eq=False)
 class Specimen:
-    """A stack, its true map, and 2,000 points of the template's tissue to judge a fit at."""
+    """A stack, its true map, and points of the template's tissue to judge a fit at.
+
+    There are 2,000 points, of which a partial scan keeps those that it shows.
+    """
 
     volume: Volume
     truth: Transform
@@ -55,39 +65,70 @@ def make_specimen(
     shape: Sequence[int] | None = None,
     upright: bool = False,
     damage: Damage | None = None,
+    lifelike: bool = False,
+    part: Part | None = None,
+    dissected: bool = False,
+    attached: bool = False,
+    size: float = 1.0,
+    stain: Stain = "neuropil",
 ) -> Specimen:
-    """An 8-bit stack of up to three `channels`, the first of them the reference stain.
+    """An 8-bit stack of up to three `channels`, the first of them the reference `stain`.
 
-    It lies any way round unless `upright`. The scan fits around it unless `shape` is given.
+    It lies any way round unless `upright`. The scan fits around it, or around one `part` of it,
+    unless `shape` is given. `SynthOptions` describes the other arguments.
     """
+    if dissected and part is None:
+        raise UsageError("`dissected` needs the `part` that is to be left.")
     quality = TIERS[tier]
     rng = np.random.default_rng([seed, list(TIERS).index(tier)])
+    # What was added to the tiers draws from a stream of its own, and leaves theirs as it was.
+    own = rng.spawn(1)[0]
+    side = int(own.choice([-1, 1]))
     body, image = _prepared(template)
     swing = rng.uniform(130, 220) if damage == "bent" else rng.uniform(0.3, 1) * quality.swing
-    forward, backward = random_warp(rng, body, template.volume.grid, quality.warp, swing)
-    linear = random_mounting(rng, template.volume.grid, quality, upright=upright)
+    motion = partial(animal.lobe_motion, own, body, quality) if lifelike else None
+    forward, backward = random_warp(rng, body, template.volume.grid, quality.warp, swing, motion)
+    linear = size * random_mounting(rng, template.volume.grid, quality, upright=upright)
     field = forward.to_field()
 
-    spacing = np.multiply(REFERENCE_VOXEL, body.unit) if voxel_size is None else voxel_size
+    unit = size * body.unit
+    spacing = np.multiply(REFERENCE_VOXEL, unit) if voxel_size is None else voxel_size
     placed = (body.points + field.at(body.points)) @ linear.T
-    low, high = _scan_limits(rng, placed, body, cut=damage == "cut-off")
+    wanted = np.full(len(placed), True)
+    if part is not None:
+        if damage == "cut-off":
+            raise UsageError("Choose `part` or `damage=cut-off`: both decide where the scan ends.")
+        wanted = animal.in_part(body, part, side, body.points)
+    low, high = _scan_limits(rng, placed[wanted], body, unit, cut=damage == "cut-off")
+    if attached:
+        # Room for most of the discs. They lie beside the lobes, within the slices.
+        room = own.uniform(30, 150, (2, 3)) * (0, unit, unit)
+        low, high = low - room[0], high + room[1]
     grid = Grid(np.ceil((high - low) / spacing) if shape is None else shape, spacing)
     affine = make_affine(linear, grid.centre - (low + high) / 2)
     truth = Transform(affine, template.volume.grid, grid, field)
+    if part is not None and not dissected:
+        wanted = grid.contains(truth.to_specimen(body.points))
 
-    positions = inverse_positions(truth, backward)
+    image = animal.individual(own, image, body) if lifelike else image
+    positions = inverse_positions(truth, backward, size)
     photons = quality.photons * max(1, np.prod(np.divide(spacing, REFERENCE_VOXEL) / body.unit))
     data = np.empty((channels, *grid.shape), np.uint8)
     for channel in range(channels):
-        stain = _stain(rng, channel, image, body, quality, damage)
-        optics = np.multiply(spacing, (0.5, 0.4, 0.4)) / image.grid.spacing
-        stain = blur(as_tensor(stain, CPU), optics).numpy()
-        scene = resample(Volume(stain, image.grid), positions, grid).data[0]
-        _litter(rng, scene, grid, truth.to_specimen(body.points), body, quality)
+        dye = _stain(rng, CHANNELS[channel] if channel else stain, image, body, quality, damage)
+        if dissected and part is not None:
+            dye = animal.dissect(dye, image.grid, body, part, side)
+        optics = np.multiply(spacing, (0.5, 0.4, 0.4)) / size / image.grid.spacing
+        dye = blur(as_tensor(dye, CPU), optics).numpy()
+        scene = resample(Volume(dye, image.grid), positions, grid).data[0]
+        _litter(rng, scene, grid, truth.to_specimen(body.points), unit, quality)
+        if channel == 0 and (attached or (lifelike and not dissected)):
+            attach_tissue(own, scene, body, truth, size, large=attached)
         dimming = rng.uniform(0.02, 0.1) if damage == "dim" else 1.0
         _scan(rng, scene, data[channel], photons, quality.depth_loss, dimming)
-    name = "-".join([tier, *([damage] if damage else []), str(seed)])
-    return Specimen(Volume(data, grid, CHANNELS[:channels], name), truth, body.points)
+    name = "-".join(filter(None, (tier, damage, part, str(seed))))
+    volume = Volume(data, grid, (stain, *CHANNELS[1:channels]), name)
+    return Specimen(volume, truth, body.points[wanted])
 
 
 @lru_cache(maxsize=2)
@@ -104,10 +145,10 @@ def _prepared(template: Template) -> tuple[Body, Image]:
 
 
 def _scan_limits(
-    rng: np.random.Generator, placed: np.ndarray, body: Body, *, cut: bool
+    rng: np.random.Generator, placed: np.ndarray, body: Body, unit: float, *, cut: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The box that the microscopist drew around the brain, perhaps too tightly at the tip."""
-    margins = rng.uniform((5, 15, 15), (20, 50, 50), (2, 3)) * body.unit
+    margins = rng.uniform((5, 15, 15), (20, 50, 50), (2, 3)) * unit
     low, high = placed.min(axis=0) - margins[0], placed.max(axis=0) + margins[1]
     if cut:
         along = body.along(body.points)
@@ -120,7 +161,7 @@ def _scan_limits(
 
 def _stain(
     rng: np.random.Generator,
-    channel: int,
+    name: str,
     image: Image,
     body: Body,
     tier: Tier,
@@ -129,11 +170,11 @@ def _stain(
     if damage == "no-brain":
         return np.zeros(image.grid.shape, np.float32)
     if damage == "wrong-channel":
-        channel = int(rng.integers(1, 3))
-    if channel == 0:
+        name = CHANNELS[rng.integers(1, 3)]
+    if name == "neuropil":
         stain = stains.neuropil(rng, image, body, tier)
     else:
-        stain = (stains.reporter, stains.nuclei)[channel - 1](rng, image, body)
+        stain = _OTHER_STAINS[name](rng, image, body)
     if damage == "torn":
         # Every channel loses the same piece, so it depends on the specimen alone.
         where = rng.bit_generator.seed_seq.generate_state(1)
@@ -149,19 +190,19 @@ def _litter(
     scene: np.ndarray,
     grid: Grid,
     tissue: np.ndarray,
-    body: Body,
+    unit: float,
     tier: Tier,
 ) -> None:
     """Add dim discs beside the brain, and bright specks anywhere."""
     for _ in range(rng.integers(tier.discs + 1)):
         heading = rng.normal(size=3) * (0.2, 1, 1)
         heading /= np.linalg.norm(heading)
-        radii = rng.uniform((12, 25, 25), (25, 50, 50)) * body.unit
+        radii = rng.uniform((12, 25, 25), (25, 50, 50)) * unit
         centre = tissue[(tissue @ heading).argmax()] + 0.9 * heading * radii
         paint_ellipsoid(scene, grid, centre, radii, rng.uniform(0.05, 0.3))
     for _ in range(rng.integers(tier.debris // 2, tier.debris + 1)):
-        near = rng.choice(tissue) + rng.normal(0, 40 * body.unit, 3)
-        paint_ellipsoid(scene, grid, near, rng.uniform(2, 9, 3) * body.unit, rng.uniform(0.6, 2))
+        near = rng.choice(tissue) + rng.normal(0, 40 * unit, 3)
+        paint_ellipsoid(scene, grid, near, rng.uniform(2, 9, 3) * unit, rng.uniform(0.6, 2))
 
 
 def _scan(

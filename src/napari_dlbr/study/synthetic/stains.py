@@ -18,6 +18,14 @@ def neuropil(rng: np.random.Generator, image: Image, body: Body, tier: Tier) -> 
     return values * np.exp(staining)
 
 
+def membranes(rng: np.random.Generator, image: Image, body: Body) -> np.ndarray:
+    """A stain of another contrast, as BP104 is: the cortex is as bright as the neuropil, and
+    the brightest neuropil of the template is dimmer than its surroundings."""
+    levels = (0, rng.uniform(0.3, 0.6), rng.uniform(0.4, 0.9), rng.uniform(0.15, 0.5))
+    stain = np.interp(image.values[0].numpy(), (0, 0.06, 0.35, 0.9), levels).astype(np.float32)
+    return stain * np.exp(0.2 * smooth_noise(rng, image.grid, 4 * body.unit))
+
+
 def reporter(rng: np.random.Generator, image: Image, body: Body) -> np.ndarray:
     """A few bright cells with their neurites, over faint autofluorescence."""
     canvas = rng.uniform(0, 0.04) * (image.values[0].numpy() > 0.03).astype(np.float32)

@@ -29,10 +29,12 @@ class Tier:
     debris: int
     discs: int
     """The most pieces of foreign tissue that stay attached."""
+    lobe_swing: float
+    """The most that an optic lobe of a lifelike specimen swings."""
 
 
 TIERS = {
-    "good": Tier(5, 20, 0.25, 200, 0.08, 0.15, 0.10, 0.06, 0, 0),
-    "medium": Tier(7, 40, 0.50, 60, 0.12, 0.25, 0.20, 0.10, 5, 1),
-    "poor": Tier(9, 65, 0.70, 20, 0.16, 0.35, 0.30, 0.15, 15, 2),
+    "good": Tier(5, 20, 0.25, 200, 0.08, 0.15, 0.10, 0.06, 0, 0, 15),
+    "medium": Tier(7, 40, 0.50, 60, 0.12, 0.25, 0.20, 0.10, 5, 1, 25),
+    "poor": Tier(9, 65, 0.70, 20, 0.16, 0.35, 0.30, 0.15, 15, 2, 35),
 }

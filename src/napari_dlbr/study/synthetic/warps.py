@@ -1,5 +1,6 @@
 """Random maps from a template to a specimen."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,11 +50,23 @@ class Body:
         """0 at the heavy end and 1 at the tip."""
         return (points @ self.axes[1] - (self.points @ self.axes[1]).min()) / self.length
 
+    def sideways(self, points: np.ndarray) -> np.ndarray:
+        """The signed distance from the midline."""
+        return (points - self.points.mean(axis=0)) @ self.axes[2]
+
 
 def random_warp(
-    rng: np.random.Generator, body: Body, grid: Grid, warp: float, swing: float
+    rng: np.random.Generator,
+    body: Body,
+    grid: Grid,
+    warp: float,
+    swing: float,
+    motion: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> tuple[Image, Image]:
-    """A smooth warp and a bend of the cord, over `grid`; and a first guess at their inverse."""
+    """A smooth warp and a bend of the cord, over `grid`; and a first guess at their inverse.
+
+    `motion` gives a further velocity at any points.
+    """
     nodes = grid.respaced(_NODE_SPACING * body.unit, margin=4)
     velocity = np.zeros((3, *nodes.shape), np.float32)
     # Whole lobes shift, their parts shift less, and small structures less again.
@@ -71,6 +84,8 @@ def random_warp(
     slope = 2 * past / ((1 - _HINGE) * body.length)
     bend = past[..., None] ** 2 * heading - (slope * (points @ heading))[..., None] * body.axes[1]
     velocity += np.moveaxis(bend, -1, 0)
+    if motion is not None:
+        velocity += np.moveaxis(motion(nodes.points()), -1, 0)
 
     in_voxels = map_points(
         np.linalg.inv(nodes.matrix) * [1, 1, 1, 0], as_tensor(velocity, CPU).movedim(0, -1)
@@ -96,10 +111,10 @@ def random_mounting(
     return turn(angle, flipped) @ tilt.as_matrix() @ shape @ unmirror @ np.transpose(grid.direction)
 
 
-def inverse_positions(truth: Transform, backward: Image) -> Image:
+def inverse_positions(truth: Transform, backward: Image, size: float) -> Image:
     """Where each point of the specimen lies in the template, on a lattice over the specimen."""
     assert truth.field is not None
-    lattice = truth.specimen_grid.respaced(0.75 * backward.grid.spacing[0], margin=1)
+    lattice = truth.specimen_grid.respaced(0.75 * size * backward.grid.spacing[0], margin=1)
     forward = Image.of_field(truth.field, CPU)
     wanted = map_points(np.linalg.inv(truth.affine), grid_points(lattice, CPU))
     guess = wanted + backward.at(wanted)[0].movedim(0, -1)
