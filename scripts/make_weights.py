@@ -72,7 +72,7 @@ def examples(method, template, device, number):
         reduced = target.reduce(specimen.volume)
         start, fitter = specimen.truth.affine, target.cached(AffineFitter, 4, 0.5)
         (rough,) = fitter.fit(target.moving(reduced, start, 4), start[None], 16, AFFINE)
-        affine = polish_pose(target, reduced, rough).affine
+        affine = polish_pose(target, reduced, rough)
         if method == "default":
             moving = target.moving(reduced, affine, NETWORK_LEVEL)
         else:

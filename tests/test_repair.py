@@ -7,8 +7,8 @@ import pytest
 import napari_dlbr as dlbr
 from napari_dlbr.core.grid import make_affine
 from napari_dlbr.core.transform import Field
+from napari_dlbr.fitting.affine import turn
 from napari_dlbr.io.transforms import save_transform
-from napari_dlbr.stages.prealign.pose import turn
 
 
 def write_pairs(path, specimen, points):

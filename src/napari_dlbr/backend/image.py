@@ -18,10 +18,14 @@ _SLAB_VOXELS = 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """Float32 values of shape (c, z, y, x): intensities, or the components of a field."""
+    """Float32 values of shape (c, z, y, x): intensities, or the components of a field.
+
+    `imaged`, (1, z, y, x), is the share of each voxel that holds data, or None where all do.
+    """
 
     values: Tensor
     grid: Grid
+    imaged: Tensor | None = None
 
     @classmethod
     def of_field(cls, field: Field, device: torch.device) -> "Image":
@@ -41,12 +45,24 @@ class Image:
         return self.values.device
 
     def regridded(self, grid: Grid, sigma: ArrayLike = 0.0) -> "Image":
-        """On another grid with the same axes, after a blur of `sigma` µm."""
-        matrices = regrid_matrices(self.grid, grid, self.device, sigma)
-        return Image(along_bands(self.values, list(map(bands, matrices))), grid)
+        """On another grid with the same axes, after a blur of `sigma` µm.
+
+        Only imaged voxels are averaged, so a gap does not darken its neighbours.
+        """
+        axes = list(map(bands, regrid_matrices(self.grid, grid, self.device, sigma)))
+        if self.imaged is None:
+            return Image(along_bands(self.values, axes), grid)
+        imaged = along_bands(self.imaged, axes)
+        values = along_bands(self.values * self.imaged, axes)
+        return Image(values.div_(imaged.clamp(min=1e-3)), grid, imaged)
+
+    def restricted(self, imaged: Tensor) -> "Image":
+        """The same image, with less of it counting as imaged."""
+        kept = imaged.float() if self.imaged is None else self.imaged * imaged
+        return Image(self.values, self.grid, kept)
 
     def at(self, points: Tensor, matrix: np.ndarray | None = None) -> tuple[Tensor, Tensor]:
-        """Values at (..., 3) points in µm, sent through `matrix` first; and which are inside.
+        """Values at (..., 3) points in µm, sent through `matrix` first; and which are imaged.
 
         A stack of matrices, (n, 4, 4), gives n sets of values.
         """
@@ -55,7 +71,10 @@ class Image:
         rows = as_tensor(np.moveaxis(maps, -2, 0)[:3], self.device).view(-1, 4)
         flat = (rows[:, :3] @ points.reshape(-1, 3).T).add_(rows[:, 3:])
         index = flat.view(3, *maps.shape[:-2], *points.shape[:-1])
-        return look_up(self.values, index), within(index, self.grid.shape)
+        inside = within(index, self.grid.shape)
+        if self.imaged is not None:
+            inside &= look_up(self.imaged, index)[0] > 0.5
+        return look_up(self.values, index), inside
 
     def pulled(self, grid: Grid, affine: np.ndarray) -> "Image":
         """On any grid, through an affine from that grid's space to this one's. Zero outside."""

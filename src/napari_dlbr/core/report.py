@@ -12,6 +12,10 @@ WHOLE = "whole brain"
 """The region of a flag that concerns no part in particular."""
 
 Status = Literal["ok", "review", "failed"]
+FlagKind = Literal[
+    "no-brain", "stain", "channel", "pose", "second-brain", "mirror", "size", "depth", "fit",
+    "missing", "outside", "stretch",
+]  # fmt: skip
 STAGES = ("read", "prealign", "deform", "resample", "assess", "write")
 
 
@@ -26,7 +30,7 @@ class Record(BaseModel, frozen=True, defer_build=True):
 class Flag(Record, frozen=True):
     region: str
     message: str
-    kind: Literal["no-brain", "stain", "pose", "size", "fit", "missing", "outside", "stretch"]
+    kind: FlagKind
 
 
 class Metrics(Record, frozen=True):
@@ -42,7 +46,7 @@ class Metrics(Record, frozen=True):
 
 
 class LandmarkScore(Record, frozen=True):
-    """The scores are None where the ellipsoid holds no voxel of the template."""
+    """The scores are None where the landmark was not imaged, or lies far outside the template."""
 
     name: str
     region: str
@@ -57,17 +61,15 @@ class RegionScore(Record, frozen=True):
     """The evidence behind a region's flags."""
 
     name: str
+    error_um: float | None = None
+    """How far off the map may be here, on average. None in results of version 0.1."""
     agreement: float
     """The mean local correlation with the template, over the tissue that is there."""
-    worst_agreement: float
-    """The same in the region's worst patch."""
     outside_share: float
     missing_share: float
     folded_share: float
     stretch: float
     """The factor by which volume grows or shrinks, past the affine, in the most extreme 2%."""
-    shift_um: float
-    """How far, on average, a refinement would move it. 0 for a map that is refined already."""
 
 
 class Source(Record, frozen=True):
@@ -140,11 +142,16 @@ class Report(Record, frozen=True):
     flags: list[Flag]
     metrics: Metrics
     agreement: float
-    """The mean local correlation at a coarse level, which decides between failed and not."""
+    """The mean local correlation with the template, at a coarse level, where there is tissue."""
+    error_um: float | None = None
+    """How far off the map may be in its worst region. None in results of version 0.1."""
+    covers: str = ""
+    """A sentence on what a partial scan shows, and nothing for a whole one."""
     landmarks: Annotated[list[LandmarkScore], Field(min_length=1)]
     landmark_kind: str
     landmark_radii_um_zyx: Annotated[list[float], Field(min_length=3, max_length=3)]
     regions: Annotated[list[RegionScore], Field(min_length=1)]
+    """Those of which the scan shows a tenth or more."""
     channel: int
     """The reference stain, counted from 1."""
     channels: list[str]
@@ -164,7 +171,7 @@ class Report(Record, frozen=True):
 
     @property
     def message(self) -> str:
-        return " ".join(flag.message for flag in self.flags)
+        return " ".join([*(flag.message for flag in self.flags), self.covers]).strip()
 
     @property
     def usable(self) -> bool:

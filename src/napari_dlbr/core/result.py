@@ -19,6 +19,8 @@ class Result:
 
     `coverage` lies on the grid of `registered`, and is 0 where the scan did not reach.
     `template` is the template as it was scored: thinned out, if it is very large.
+    `error` says how far off the map may be, in µm on a coarse grid over the template, and is NaN
+    where the scan shows no tissue. Results of version 0.1 have none.
     """
 
     transform: Transform
@@ -26,6 +28,7 @@ class Result:
     coverage: Volume
     template: Volume
     report: Report
+    error: Volume | None = None
 
     def with_report(self, **changes: object) -> Self:
         return replace(self, report=self.report.model_copy(update=changes))

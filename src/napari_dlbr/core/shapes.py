@@ -10,13 +10,8 @@ def paint_ellipsoid(
     canvas: np.ndarray, grid: Grid, centre: ArrayLike, radii: ArrayLike, level: float
 ) -> None:
     """Paint over `canvas` with an ellipsoid along the grid's axes, its edge a voxel wide."""
-    middle, reach = grid.to_index(centre), np.divide(radii, grid.spacing)
-    low = np.clip(np.floor(middle - reach - 2), 0, grid.shape).astype(int)
-    high = np.clip(np.ceil(middle + reach + 3), 0, grid.shape).astype(int)
-    box = tuple(map(slice, low, high))
-    squares = [((i - m) / r) ** 2 for i, m, r in zip(np.ogrid[box], middle, reach, strict=True)]
-    distance = np.sqrt(squares[0] + squares[1] + squares[2])
-    cover = np.clip((1 - distance) * reach.min() + 0.5, 0, 1)
+    box, distance = grid.ellipsoid(centre, radii, margin=2)
+    cover = np.clip((1 - distance) * np.divide(radii, grid.spacing).min() + 0.5, 0, 1)
     canvas[box] = canvas[box] * (1 - cover) + level * cover
 
 

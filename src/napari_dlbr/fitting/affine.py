@@ -1,30 +1,26 @@
 """Gauss-Newton fits of many affine maps at once."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from napari_dlbr.backend.filters import blur
 from napari_dlbr.backend.image import Image, grid_points
 from napari_dlbr.backend.sampling import as_tensor
+from napari_dlbr.fitting.normalise import compress, detail, near_signal, smoothed
 from napari_dlbr.fitting.target import Target
 
 RIGID, AFFINE = 6, 12
 """How many of the generators a fit may use."""
 
+_DETAIL_VOX = 2.0
 _MOST_POINTS = 30_000
 _DISTINCT_DEGREES = 40
-_STRETCH_LIMITS = (0.25, 4.0)
-
-
-@dataclass(frozen=True, eq=False)
-class Pose:
-    """An affine from template to specimen, and how well the two correlate under it."""
-
-    affine: np.ndarray
-    score: float
+_STRETCH_LIMITS = (0.15, 4.0)
 
 
 def _generators() -> np.ndarray:
@@ -44,11 +40,15 @@ class AffineFitter:
     whole batch. Points outside the scan have no weight: unimaged is not dark.
     """
 
-    def __init__(self, target: Target, level: int, blur_vox: float) -> None:
+    def __init__(self, target: Target, level: int, blur_vox: float, detailed: bool = False) -> None:
+        """A `detailed` fitter compares `detail`, and must be given the specimen's."""
         fixed = target.fixed(level, blur_vox)
+        if detailed:
+            fixed = detail(fixed, _DETAIL_VOX * fixed.grid.spacing[0])
         self.spacing = fixed.grid.spacing[0]
         near = blur(target.tissue_at(level).float(), 1 + blur_vox) > 0.05
         stride = -(-int(near.sum()) // _MOST_POINTS) | 1
+        self.volume_per_point = stride * self.spacing**3
 
         def pick(values: Tensor) -> Tensor:
             return values[near][::stride]
@@ -79,13 +79,13 @@ class AffineFitter:
         size = self.design.shape[1]
         used = self.lights + freedom
         for _ in range(steps):
-            values, weights = self._sample(moving, affines)
+            values, weights = self.sample(moving, affines)
             sums = (weights @ self.products, (weights * values) @ self.design)
             normal, right = (x.cpu().numpy().astype(float) for x in sums)
             normal = normal.reshape(-1, size, size)[:, :used, :used]
             normal = normal + 1e-3 * normal * np.eye(used) + 1e-6 * np.eye(used)
             solution = np.linalg.solve(normal, right[:, :used, None])[:, self.lights :, 0]
-            correlation, gain = self._compare(values, weights)
+            correlation, gain = self.compare(values, weights)
             step = solution / (gain * np.clip(correlation, 0.5, 1) + 1e-6)[:, None]
             step /= np.maximum(np.linalg.norm(step, axis=1, keepdims=True), 1)
             half = np.tensordot(step, self.generators[:freedom], 1) / 2
@@ -99,15 +99,15 @@ class AffineFitter:
 
     def score(self, moving: Image, affines: np.ndarray) -> np.ndarray:
         """The correlation within the scan, less a little for tissue that lies outside it."""
-        values, weights = self._sample(moving, affines)
+        values, weights = self.sample(moving, affines)
         imaged = (weights @ self.values / self.values.sum()).cpu().numpy()
-        return self._compare(values, weights)[0] * imaged**0.25
+        return self.compare(values, weights)[0] * imaged**0.25
 
-    def _sample(self, moving: Image, affines: np.ndarray) -> tuple[Tensor, Tensor]:
+    def sample(self, moving: Image, affines: np.ndarray) -> tuple[Tensor, Tensor]:
         values, inside = moving.at(self.points, affines)
         return values[0], inside.float()
 
-    def _compare(self, values: Tensor, weights: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    def compare(self, values: Tensor, weights: Tensor) -> tuple[np.ndarray, np.ndarray]:
         """For each map: the correlation with the template, and the ratio of the contrasts."""
         weights = weights / weights.sum(dim=1, keepdim=True).clamp(min=1)
         weighted = weights * values
@@ -118,11 +118,23 @@ class AffineFitter:
         return correlation.cpu().numpy(), (spread / fixed_spread).cpu().numpy()
 
 
-def polish_pose(target: Target, specimen: Image, affine: np.ndarray) -> Pose:
+def specimen_detail(target: Target, specimen: Image, size: ArrayLike, level: int) -> Image:
+    """What a detailed fitter compares, of a brain that has this `size` beside the template's."""
+    spacing = np.asarray(size) * level * target.spacing
+    image = smoothed(specimen, 0.7 * spacing, 0.5 * spacing)
+    image = replace(image, values=compress(image.values))
+    return detail(image, _DETAIL_VOX * spacing).restricted(near_signal(image, 1.3 * spacing))
+
+
+def polish_pose(target: Target, specimen: Image, affine: np.ndarray) -> np.ndarray:
     """Finish an affine that is nearly right, on a finer level than the search's."""
-    fine, moving = target.cached(AffineFitter, 2, 0.5), target.moving(specimen, affine, 2)
-    affines = fine.fit(moving, affine[None], 10, AFFINE)
-    return Pose(affines[0], float(fine.score(moving, affines)[0]))
+    moving = specimen_detail(target, specimen, specimen.grid.stretch(affine), 2)
+    return target.cached(AffineFitter, 2, 0.5, True).fit(moving, affine[None], 10, AFFINE)[0]
+
+
+def turn(angle: float, flipped: bool) -> np.ndarray:
+    """A turn in the plane, after half a turn about y if the brain lies on its other face."""
+    return Rotation.from_euler("yx", [180 * flipped, angle], degrees=True).as_matrix()
 
 
 def rotation_of(affine: np.ndarray) -> np.ndarray:

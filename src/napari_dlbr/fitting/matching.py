@@ -10,7 +10,10 @@ from torch import Tensor
 from napari_dlbr.backend.filters import along_axes, blur, regrid_matrices
 from napari_dlbr.backend.image import Image, grid_points
 from napari_dlbr.backend.sampling import as_tensor
+from napari_dlbr.fitting.normalise import near_signal
 from napari_dlbr.fitting.target import BLUR_VOX, Target
+
+COVERED_POWER = 0.15
 
 _LEAST_VARIANCE = 2e-5
 _LEAST_MISFIT = 0.05
@@ -114,10 +117,21 @@ class Matcher:
         return along_axes(values, self._down)
 
 
-def overall_agreement(target: Target, specimen: Image, affine: np.ndarray, field: Image) -> float:
-    """The mean local correlation at a level coarse enough to be free of noise, less a little
-    for tissue outside the scan."""
+def agreement_where_present(
+    target: Target, specimen: Image, affine: np.ndarray, field: Image
+) -> tuple[float, float]:
+    """The mean local correlation where the scan has tissue, and that share of the template.
+
+    It is taken at a level coarse enough to be free of noise.
+    """
     matcher = target.cached(Matcher, Scale(2))
     match = matcher.match(target.moving(specimen, affine, 2), affine, field)
-    imaged = float((matcher.contrast_weight * match.imaged).sum() / matcher.contrast_weight.sum())
-    return float(matcher.agreement(match) * imaged**0.25)
+    near = near_signal(Image(match.brightness * match.imaged, matcher.nodes), matcher.nodes.spacing)
+    covered = (matcher.contrast_weight * match.imaged * near).sum() / matcher.contrast_weight.sum()
+    return matcher.agreement(match, near), float(covered)
+
+
+def overall_agreement(target: Target, specimen: Image, affine: np.ndarray, field: Image) -> float:
+    """What to choose between maps by: their agreement, less a little for tissue that they miss."""
+    agreement, covered = agreement_where_present(target, specimen, affine, field)
+    return float(agreement * covered**COVERED_POWER)

@@ -1,5 +1,6 @@
 """Shrink a raw channel and bring its intensities to a common scale."""
 
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from napari_dlbr.backend.filters import blur
 from napari_dlbr.backend.image import Image
 from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.backend.threads import in_parallel
@@ -14,34 +16,52 @@ from napari_dlbr.core.errors import UnusableStack
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.volume import Volume
 
+SIGNAL = 0.12
+"""A compressed value above this is tissue."""
+
 _SLAB_VOXELS = 2_000_000
 _QUANTILE_SAMPLES = 200_000
 _TOE = 0.1
+_LEAST_CONTRAST = 0.03
+_LEAST_PADDING = 0.002
 
 
 def shrink(volume: Volume, spacing: float, device: torch.device) -> Image:
-    """The first channel with its planes binned to at most `spacing` µm, in one pass."""
+    """The first channel with its planes binned to at most `spacing` µm, in one pass.
+
+    Voxels that were not scanned, or are not finite, are left out of their bins.
+    """
     data, grid = volume.data[0], volume.grid
     factors = np.clip(np.divide(spacing, grid.spacing).astype(int), 1, grid.shape)
     shape = np.floor_divide(grid.shape, factors)
     depth, height, width = factors.tolist()
     planes = depth * max(1, _SLAB_VOXELS // (depth * data[0].size))
-    whole = data[: shape[0] * depth, : shape[1] * height]
+    scanned = None if volume.imaged is None else np.broadcast_to(volume.imaged, grid.shape)
 
-    def binned(start: int) -> Tensor:
-        slab = whole[start : start + planes]
-        if data.dtype.kind == "f":
-            slab = np.nan_to_num(slab.astype(np.float32), False, 0.0, 0.0, 0.0)
+    def means(slab: np.ndarray) -> Tensor:
         # Whole rows are added first, and as narrow integers where those can hold the sum.
-        narrow = data.dtype in (bool, np.uint8) and depth * height <= 256
+        narrow = slab.dtype in (bool, np.uint8) and depth * height <= 256
         rows = slab.reshape(-1, depth, shape[1], height, data.shape[2])
         sums = rows.sum(axis=(1, 3), dtype=np.uint16 if narrow else np.float32)
         bins = as_tensor(sums, device).unfold(2, width, width).unbind(-1)
         return reduce(torch.add, bins) / (depth * height * width)
 
-    values = torch.cat(in_parallel(binned, range(0, len(whole), planes)))[None]
+    def binned(start: int) -> tuple[Tensor, Tensor | None]:
+        where = np.s_[start : min(start + planes, shape[0] * depth), : shape[1] * height]
+        slab, known = data[where], None if scanned is None else scanned[where]
+        if data.dtype.kind == "f":
+            known = np.isfinite(slab) if known is None else np.isfinite(slab) & known
+        if known is None or known.all():
+            return means(slab), None
+        share = means(known)
+        return means(np.where(known, slab, slab.dtype.type(0))) / share.clamp(min=1e-6), share
+
+    slabs = in_parallel(binned, range(0, shape[0] * depth, planes))
+    values, imaged = torch.cat([slab for slab, _ in slabs])[None], None
+    if any(share is not None for _, share in slabs):
+        imaged = torch.cat([torch.ones_like(v) if s is None else s for v, s in slabs])[None]
     origin = grid.to_world((factors - 1) / 2)
-    return Image(values, Grid(shape, factors * grid.spacing, origin, grid.direction))
+    return Image(values, Grid(shape, factors * grid.spacing, origin, grid.direction), imaged)
 
 
 def smoothed(image: Image, spacing: ArrayLike, sigma: ArrayLike) -> Image:
@@ -58,22 +78,23 @@ def further_blur(grid: Grid, sigma: ArrayLike) -> np.ndarray:
 
 def normalise(image: Image, spacing: float, name: str) -> Image:
     """Put the background at 0 and the brightest tissue at 1, judged at `spacing` µm."""
-    values = smoothed(image, spacing, spacing / 2).values.flatten()
-    values = values[:: max(1, len(values) // _QUANTILE_SAMPLES) | 1]
-    lowest, highest = (float(x) for x in torch.aminmax(image.values))
+    known = image.values if image.imaged is None else image.values[image.imaged > 0]
+    lowest, highest = map(float, torch.aminmax(known)) if known.numel() else (0.0, 0.0)
     if highest - lowest <= 1e-6 * max(abs(highest), abs(lowest)):
         raise UnusableStack(
             f"{name} is empty: its reference channel holds no signal. "
             "Check the file, or choose another channel with `channel`."
         )
-    background = _background(values)
+    image = without_padding(image, spacing)
+    values = _sample(image, spacing)
+    background = float(values.quantile(0.2))
     above = values[values > background]
     top = highest
     if len(above):
         # The mean lies between the dark majority and the tissue, whatever their shares.
         top = float(above[above >= above.mean().clamp(max=above.max())].quantile(0.99))
     span = top - background if top > background else highest - lowest
-    return Image((image.values - background).div_(span).clamp_(-0.05, 1.5), image.grid)
+    return replace(image, values=(image.values - background).div_(span).clamp_(-0.05, 1.5))
 
 
 def compress(values: Tensor) -> Tensor:
@@ -81,12 +102,54 @@ def compress(values: Tensor) -> Tensor:
     return values.clamp(min=0).add_(_TOE**2).sqrt_().sub_(_TOE)
 
 
-def _background(values: Tensor) -> float:
-    """The detector's offset: the level of the darkest part of the stack."""
-    lit = values[values != 0]
-    if len(lit) > 100:
-        # A stack that was turned or stitched is padded with zeros that lie below the offset.
-        low, high, top = lit.quantile(lit.new_tensor([0.15, 0.35, 0.999])).tolist()
-        if high - low < min(0.02 * (top - low), 0.25 * low):
-            return (low + high) / 2
-    return float(values.quantile(0.2))
+def expand(values: Tensor) -> Tensor:
+    """The inverse of `compress`."""
+    return (values + _TOE) ** 2 - _TOE**2
+
+
+def detail(image: Image, sigma: ArrayLike) -> Image:
+    """What is finer than `sigma` µm, with about the same contrast everywhere.
+
+    Dim tissue then counts as much as bright, and a bright lump no more than its outline.
+    """
+    grid = image.grid
+    fine = image.values - image.regridded(grid, sigma).values
+    contrast = replace(image, values=fine**2).regridded(grid, 1.5 * np.asarray(sigma)).values
+    return replace(image, values=fine / (contrast + _LEAST_CONTRAST**2).sqrt())
+
+
+def near_signal(image: Image, sigma: ArrayLike) -> Tensor:
+    """Where a compressed image has tissue within about `sigma` µm.
+
+    Poses are compared only there, so tissue that was cut away counts against none of them.
+    """
+    return blur((image.values > SIGNAL).float(), np.divide(sigma, image.grid.spacing)) > 0.1
+
+
+def without_padding(image: Image, spacing: float) -> Image:
+    """Mark patches of zeros as unimaged, if the rest has a flat background well above zero.
+
+    Turning, stitching and clearing around an outline all pad with zeros, below the detector's
+    offset. Without such an offset, the zeros are the background itself.
+    """
+    zero = image.values == 0
+    if torch.count_nonzero(zero) < _LEAST_PADDING * zero.numel():
+        return image
+    solid = blur(zero.float(), (0, 1, 1)) > 0.999
+    if not solid.any():
+        return image
+    # The bins at the padding's edge are partly padding.
+    trimmed = image.restricted(~zero & (blur(solid.float(), (0.4, 2, 2)) < 0.01))
+    lit = _sample(trimmed, spacing)
+    low, high, top = lit.quantile(lit.new_tensor([0.03, 0.12, 0.999])).tolist()
+    flat = high - low < max(min(0.003 * (top - low), 0.1 * low), 0.03 * low)
+    return trimmed if flat and high - low < 0.05 * (top - low) else image
+
+
+def _sample(image: Image, spacing: float) -> Tensor:
+    """Values from all over what was imaged, with the noise averaged out."""
+    small = smoothed(image, spacing, spacing / 2)
+    values = small.values.flatten()
+    if small.imaged is not None:
+        values = values[small.imaged.flatten() >= small.imaged.max() / 2]
+    return values[:: max(1, len(values) // _QUANTILE_SAMPLES) | 1]

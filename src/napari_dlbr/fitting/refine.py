@@ -57,11 +57,13 @@ def refine(
     *,
     schedule: Sequence[Round] = SCHEDULE,
     guide: Guide | None = None,
+    trust: Image | None = None,
 ) -> Image:
     """A field without folds such that affine · (p + field(p)) lands on the same structure.
 
     The broad shape that a round starts from costs nothing. Otherwise the regulariser would
     straighten a bent cord by sliding its sides along it, which the images hardly show.
+    `trust` weighs what the images say, from place to place in the template.
     """
     field = start or no_field(target)
     work = sum(each.steps / each.scale.level**2 for each in schedule)
@@ -74,12 +76,13 @@ def refine(
         values = field.regridded(nodes).values / spacing
         rest = field.regridded(nodes, _TRUSTED_BLUR_VOX * target.spacing).values / spacing
         velocity = torch.zeros_like(values)
+        weight = 1.0 if trust is None else trust.regridded(nodes).values[0]
         for step in range(each.steps):
             progress("refine", (done + step / each.scale.level**2) / work)
             values = values + each.momentum * velocity
             field = Image(values * spacing, nodes)
             stiffness, force = _turned(*matcher.forces(matcher.match(moving, affine, field)), field)
-            stiffness *= _DAMPING
+            stiffness, force = stiffness.mul_(_DAMPING * weight), force.mul_(weight)
             if guide is not None:
                 firmness, pull = guide(field)
                 stiffness, force = stiffness + firmness, force + pull

@@ -1,7 +1,7 @@
 """Everything that the fit derives from the template alone, worked out once."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from threading import Lock
 from typing import Any
 
@@ -77,16 +77,26 @@ class Target:
         """A normalised specimen on its own axes, blurred to match `fixed` once it is mapped."""
         spacing = level * self.spacing * specimen.grid.stretch(affine)
         image = smoothed(specimen, spacing / 2, blur_vox * spacing)
-        return Image(compress(image.values), image.grid)
+        return replace(image, values=compress(image.values))
 
-    def reduce(self, channel: Volume, mask: Volume | None = None) -> Image:
-        """A raw channel, shrunk and normalised: all that the fit ever sees of it."""
-        shrunk = shrink(channel, self.spacing / 2, self.device)
-        image = normalise(shrunk, self.spacing, channel.name)
-        if mask is None:
-            return image
-        kept = shrink(mask, self.spacing / 2, self.device).pulled(image.grid, np.eye(4))
-        return Image(image.values * kept.values, image.grid)
+    def reduce(
+        self, channel: Volume, mask: Volume | None = None, affine: np.ndarray | None = None
+    ) -> Image:
+        """A raw channel, shrunk and normalised: all that the fit ever sees of it.
+
+        What `mask` leaves out counts as unimaged. A brain that `affine` shows to be small is
+        shrunk less.
+        """
+        spacing = self.spacing * (1 if affine is None else self.fineness(affine))
+        shrunk = shrink(channel, spacing / 2, self.device)
+        if mask is not None:
+            kept = shrink(mask, spacing / 2, self.device).pulled(shrunk.grid, np.eye(4))
+            shrunk = shrunk.restricted(kept.values > 0.5)
+        return normalise(shrunk, spacing, channel.name)
+
+    def fineness(self, affine: np.ndarray) -> float:
+        """1, or for a brain of under two thirds of the template's size, as much less."""
+        return min(1.0, 1.5 * float(np.linalg.svd(affine[:3, :3], compute_uv=False)[1]))
 
     def tissue_at(self, level: int) -> Tensor:
         """A (z, y, x) mask of the tissue."""
@@ -107,6 +117,7 @@ def prepare_target(template: Template, device: torch.device) -> Target:
     grid = template.volume.grid
     spacing = fitting_spacing(grid.extent, grid)
     image = normalise(shrink(template.volume, spacing / 3, device), spacing, template.name)
+    image = Image(image.values, image.grid)  # what a template lacks is dark
     rough = smoothed(image, spacing, spacing / 2)
     if template.mask is None:
         tissue = Image((rough.values > _TISSUE_LEVEL).float(), rough.grid)

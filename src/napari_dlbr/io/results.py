@@ -17,6 +17,7 @@ from napari_dlbr.io.transforms import TRANSFORM_FILE, load_transform, save_trans
 
 OVERLAY_FILE = "overlay.png"
 COVERAGE_FILE, TEMPLATE_FILE = "coverage.ome.tif", "template-as-scored.ome.tif"
+ERROR_FILE = "estimated-error.ome.tif"
 EARLIER = "earlier"
 
 _SUPERSEDED = ".dlbr-superseded-"
@@ -43,6 +44,8 @@ def save_result(result: Result, folder: str | Path, *, supersede: bool = False) 
                 pool.submit(save_transform, result.transform, partial / TRANSFORM_FILE),
                 pool.submit(_save_overlay, result, partial / OVERLAY_FILE),
             ]
+            if result.error is not None:
+                write_volume(result.error, partial / ERROR_FILE, compress=True)
         for each in written:
             each.result()
         result = result.with_report(seconds=report.seconds | {"write": perf_counter() - start})
@@ -90,7 +93,8 @@ def load_result(folder: str | Path) -> Result:
     report = load_report(folder)
     names = registered_file(report), COVERAGE_FILE, TEMPLATE_FILE
     registered, coverage, template = (read_stack(folder / name) for name in names)
-    return Result(load_transform(folder), registered, coverage, template, report)
+    error = read_stack(folder / ERROR_FILE) if (folder / ERROR_FILE).exists() else None
+    return Result(load_transform(folder), registered, coverage, template, report, error)
 
 
 def is_complete(folder: Path, report: Report) -> bool:
@@ -139,4 +143,5 @@ def recover_results(batch: Path) -> None:
 
 def _own_files(report: Report) -> set[str]:
     fixed = {REPORT_FILE, TRANSFORM_FILE, OVERLAY_FILE, COVERAGE_FILE, TEMPLATE_FILE}
-    return {registered_file(report), *fixed}
+    later = [] if report.error_um is None else [ERROR_FILE]
+    return {registered_file(report), *fixed, *later}

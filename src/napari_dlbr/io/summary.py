@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
+from math import inf
 from pathlib import Path, PureWindowsPath
 
 from napari_dlbr.core.errors import UnreadableFile, UsageError, in_plain_words
@@ -41,6 +42,8 @@ class Outcome:
     """Which way the slices were taken to run: forwards or backwards."""
     slice_direction: str = ""
     """The same in a sentence, with the reason."""
+    error_um: float | None = None
+    """The estimated error of the worst region."""
 
     @classmethod
     def of(cls, folder: Path, report: Report) -> "Outcome":
@@ -62,6 +65,7 @@ class Outcome:
             group_of(source),
             "backwards" if report.provenance.backwards else "forwards",
             report.provenance.slice_direction,
+            None if report.error_um is None else round(report.error_um, 1),
         )
 
     @property
@@ -99,10 +103,13 @@ def mixed_slices(outcomes: Iterable[Outcome]) -> str:
 
 
 def worst_first(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    """By status, and then by estimated error. Older results have only their agreement."""
     order = ["failed", "review", "ok"]
-    return sorted(
-        outcomes, key=lambda row: (order.index(row.status), row.agreement or 0, row.input)
-    )
+
+    def rank(row: Outcome) -> tuple[int, float, float, str]:
+        return order.index(row.status), -(row.error_um or inf), row.agreement or 0, row.input
+
+    return sorted(outcomes, key=rank)
 
 
 def load_outcomes(batch: str | Path) -> list[Outcome]:

@@ -1,7 +1,7 @@
 """The path of a stack through a registration: read, pre-align, deform, resample, assess."""
 
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Concatenate
 
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from napari_dlbr.backend.devices import Processor
-from napari_dlbr.backend.resample import output_grid, resample, specimen_positions
+from napari_dlbr.backend.resample import output_grid, resample_stack, specimen_positions
 from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.methods import METHODS, Prealignment, load
 from napari_dlbr.core.options.settings import Settings
@@ -19,6 +19,7 @@ from napari_dlbr.core.result import Result
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.transform import Pairs, Transform
 from napari_dlbr.core.volume import Volume
+from napari_dlbr.fitting.divisions import divisions_named
 from napari_dlbr.fitting.fit import Fit
 from napari_dlbr.fitting.target import Target, prepare_target
 from napari_dlbr.io.stacks.companions import read_mask
@@ -26,7 +27,8 @@ from napari_dlbr.io.stacks.limits import check_voxels
 from napari_dlbr.io.weights import weights_for
 from napari_dlbr.stages.assess.flags import judge
 from napari_dlbr.stages.assess.metrics import score_fit, template_scorer
-from napari_dlbr.stages.assess.regions import gather_evidence
+from napari_dlbr.stages.assess.presence import counted
+from napari_dlbr.stages.assess.regions import Evidence, gather_evidence
 from napari_dlbr.stages.deform.landmarks import repair_map
 from napari_dlbr.stages.prealign.start import prealign
 from napari_dlbr.workflows.inputs import Input, absolute, provenance, read_input, template_for
@@ -69,6 +71,8 @@ class Registrar:
         self.weights = weights_for(self.settings, self.template)
         self.processor = Processor(self.settings.device)
         self._target: Target | None = None
+        if self.settings.part is not None:
+            divisions_named(self.template, self.settings.part)
 
     @property
     def device(self) -> torch.device:
@@ -120,7 +124,7 @@ class Registrar:
         """Start from a stored map, refit it through each set of pairs in turn, and assess it."""
         volume = read.volume
         with read.stopwatch("deform"):
-            reduced = self.target.reduce(volume.select(channel), self._mask(volume))
+            reduced = self.target.reduce(volume.select(channel), self._mask(volume), before.affine)
             fit = Fit(before, channel, reduced, refined)
             for pairs in repairs:
                 fit = repair_map(self.target, fit, pairs, progress)
@@ -145,10 +149,13 @@ class Registrar:
         with read.stopwatch("resample"):
             registered, coverage = self.resample(read.volume, fit.transform, progress)
         with read.stopwatch("assess"):
-            report = self._assess(read, fit, progress)
+            progress("assess", 0.0)
+            evidence = gather_evidence(self.target, fit)
+            report = self._assess(read, fit, evidence, progress)
+            coverage = counted(coverage, fit, evidence.presence)
         report = report.model_copy(update={"seconds": dict(read.stopwatch.seconds)})
         scored = self.target.cached(template_scorer).volume
-        return Result(fit.transform, registered, coverage, scored, report)
+        return Result(fit.transform, registered, coverage, scored, report, evidence.error)
 
     def resample(
         self, volume: Volume, transform: Transform, progress: Progress = silent
@@ -156,24 +163,25 @@ class Registrar:
         """Pull every raw channel through a map once, and record where the scan reached."""
         check_voxels((len(volume.data), *self.grid.shape), volume.data.dtype)
         positions, how = specimen_positions(transform, self.device), self.settings.interpolation
-        imaged = np.zeros(self.grid.shape, np.uint8)
-        registered = resample(volume, positions, self.grid, how, progress, imaged)
-        return registered, Volume(imaged, self.grid, ("coverage",))
+        registered = resample_stack(volume, positions, self.grid, how, progress)
+        coverage = np.asarray(registered.imaged).view(np.uint8)
+        return registered, Volume(coverage, self.grid, ("coverage",))
 
-    def _assess(self, read: Input, fit: Fit, progress: Progress) -> Report:
+    def _assess(self, read: Input, fit: Fit, evidence: Evidence, progress: Progress) -> Report:
         """Score a fit, and give it its status and flags."""
-        progress("assess", 0.0)
-        evidence = gather_evidence(self.target, fit)
-        status, flags = judge(evidence, read.volume, fit)
+        verdict = judge(evidence, read.volume, fit)
         reference, report = read.volume.select(fit.channel), part_of(progress, "assess", 0.3, 0.7)
+        narrow = partial(counted, fit=fit, presence=evidence.presence)
         metrics, landmarks = score_fit(
-            self.target, reference, fit.transform, evidence.folded_share, report
+            self.target, reference, fit.transform, evidence.folded_share, report, narrow
         )
         progress("assess", 1.0)
         weights, device = self.weights.checksum if self.weights else None, str(self.device)
         return Report(
-            status=status,
-            flags=flags,
+            status=verdict.status,
+            flags=verdict.flags,
+            error_um=verdict.error_um,
+            covers=verdict.covers,
             metrics=metrics,
             agreement=evidence.agreement,
             landmarks=landmarks,

@@ -38,6 +38,11 @@ class PoseOptions(Options, frozen=True):
     reversed_slices: bool = Field(
         default=False, description="The stack was saved in reverse order, and so is a mirror image."
     )
+    part: str | None = Field(
+        default=None,
+        description="What a partial scan shows, such as cord, thorax or left lobe. "
+        "Needed only where the pose is flagged as doubtful.",
+    )
 
 
 class FitOptions(GridOptions, PoseOptions, frozen=True):

@@ -1,92 +1,223 @@
-"""From evidence to a status and flags in plain words.
+"""From evidence to a status, and to one flag in plain words for each cause.
 
-The thresholds were set on the calibration specimens of `benchmarks/flags.py`. Those on a
-region compare it with the brain's best one, because real brains resemble a template less
-than synthetic ones do, and noisy ones less than clean ones.
+The thresholds were set on the calibration specimens of `benchmarks/flags.py`, and on real fly,
+mouse and fish brains.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from napari_dlbr.core.report import WHOLE, Flag, RegionScore, Status
+import numpy as np
+
+from napari_dlbr.core.report import WHOLE, Flag, FlagKind, RegionScore, Status
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.fitting.fit import Fit
+from napari_dlbr.stages.assess.optics import interleaved_channels
 from napari_dlbr.stages.assess.regions import Evidence
 
-_NO_BRAIN, _UNLIKE, _DOUBTFUL = 0.3, 0.55, 0.75
-_CLOSE_POSE, _CLOSE_CHANNEL = 0.9, 0.9
-_USUAL_SIZE = ((0.5, 0.7, 0.7), (2.0, 1.43, 1.43))
-_OUTSIDE, _MISSING, _FOLDED, _STRETCH = 0.1, 0.06, 0.001, 2.2
-_SHIFT_VOX = 1.75
+_FAR_VOX, _LOST_VOX = 1.75, 3.0
+"""An estimated error that is flagged in a region, and one that fails the brain as a whole."""
+_NO_BRAIN, _UNLIKE, _SAME_STAIN = 0.3, 0.45, 0.7
+_CLOSE_POSE, _CLOSE_CHANNEL = 0.72, 0.9
+_USUAL_SIZE, _USUAL_DEPTH = (0.7, 1.43), (0.5, 1.6)
+_MISSING, _LEFT_OVER, _FOLDED, _STRETCH = 0.08, 0.3, 0.001, 2.3
+_BRIGHTENS, _BRIGHTENS_MUCH = 1.35, 4.0
+"""Real fly stacks brighten 2.4-fold, as a raised laser makes them. That only gets a remark."""
+_WHOLE_SHARE = 0.9
 
 
-def judge(evidence: Evidence, stack: Volume, fit: Fit) -> tuple[Status, list[Flag]]:
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    flags: list[Flag]
+    error_um: float
+    """The estimated error of the worst region, or the distance to a pose that fits as well."""
+    covers: str
+
+
+def judge(evidence: Evidence, stack: Volume, fit: Fit) -> Verdict:
+    errors = [_error(region) for region in evidence.regions]
+    doubtful = fit.doubts.other_pose > _CLOSE_POSE
+    error = max(*errors, fit.doubts.other_pose_um * doubtful)
+    if failure := _failure(evidence, doubtful):
+        return Verdict("failed", [failure], error, "")
+    flags = list(_search_flags(stack, fit))
+    if cause := _scan_flag(evidence, stack, fit):
+        flags.append(cause)
+    elif not doubtful:
+        flags += _regional_flags(evidence)
+    flags += _size_flags(stack, fit, depth_is_known=cause is None)
+    gain = evidence.depth_gain ** (-1 if np.linalg.det(fit.transform.affine) < 0 else 1)
+    status: Status = "review" if flags or gain > _BRIGHTENS_MUCH else "ok"
+    if gain > _BRIGHTENS and not doubtful:
+        flags.append(_mirror_flag(gain, fit))
+    return Verdict(status, flags, error, _covers(evidence))
+
+
+def _failure(evidence: Evidence, doubtful: bool) -> Flag | None:
     if evidence.agreement < _NO_BRAIN:
-        message = (
+        return _flag(
+            "no-brain",
             "No brain like the template was found. Check the channel, the voxel size and the "
-            "template."
+            "template.",
         )
-        return "failed", [Flag(region=WHOLE, message=message, kind="no-brain")]
-    flags = list(_overall_flags(evidence, stack, fit))
-    if evidence.agreement < _UNLIKE:
-        return "failed", flags
-    best = max(region.agreement for region in evidence.regions)
-    for region in evidence.regions:
-        flags += _regional_flags(region, best, _SHIFT_VOX * evidence.spacing)
-    return "review" if flags else "ok", flags
+    error = float(np.nanmedian(evidence.error.data))
+    if error > evidence.spacing * (_FAR_VOX if doubtful else _LOST_VOX) + evidence.blur_error:
+        return _flag(
+            "pose",
+            "The brain is probably in the wrong pose: no part of it settles on the template. "
+            "Check the channel and the voxel size, name the scanned part with `part`, or repair "
+            "it with three landmark pairs.",
+        )
+    return None
 
 
-def _overall_flags(evidence: Evidence, stack: Volume, fit: Fit) -> Iterator[Flag]:
-    if evidence.agreement < _DOUBTFUL:
-        message = (
-            "The stack resembles the template only weakly. It may be the wrong stain or stage, "
-            "too dim, or fitted in the wrong pose."
+def _search_flags(stack: Volume, fit: Fit) -> Iterator[Flag]:
+    doubts = fit.doubts
+    if doubts.second_brain is not None:
+        _, y, x = doubts.second_brain
+        yield _flag(
+            "second-brain",
+            f"The scan holds a second brain, around x {x:.0f}, y {y:.0f} µm, which this result "
+            "leaves out. To register that one too, give a `mask` that is drawn around it.",
         )
-        yield Flag(region=WHOLE, message=message, kind="stain")
-    if fit.other_pose > _CLOSE_POSE:
-        message = "The pose is doubtful: the brain fits almost as well another way round."
-        yield Flag(region=WHOLE, message=message, kind="pose")
-    if fit.other_channel and fit.other_channel[1] > _CLOSE_CHANNEL:
-        chosen, other = fit.channel, fit.other_channel[0]
-        message = (
+    if doubts.other_pose > _CLOSE_POSE:
+        yield _flag(
+            "pose",
+            f"The pose is doubtful: another one, {doubts.other_pose_um:.0f} µm away, fits almost "
+            "as well. Name the scanned part with `part`, or repair it with landmark pairs.",
+        )
+    if doubts.other_channel and doubts.other_channel[1] > _CLOSE_CHANNEL:
+        chosen, other = fit.channel, doubts.other_channel[0]
+        yield _flag(
+            "channel",
             f"Channel {chosen + 1} ({stack.channels[chosen]}) was taken as the reference stain, "
             f"but channel {other + 1} ({stack.channels[other]}) fits almost as well. "
-            "Name the right one with `channel`."
+            "Name the right one with `channel`.",
         )
-        yield Flag(region=WHOLE, message=message, kind="stain")
-    size = stack.grid.stretch(fit.transform.affine)
-    if ((size < _USUAL_SIZE[0]) | (size > _USUAL_SIZE[1])).any():
-        message = (
-            "The brain is {:.2f}, {:.2f} and {:.2f} times the template's size in z, y and x. "
-            "Check the voxel size and the stage."
-        ).format(*size)
-        yield Flag(region=WHOLE, message=message, kind="size")
 
 
-def _regional_flags(region: RegionScore, best: float, far: float) -> Iterator[Flag]:
-    name = region.name
-    if region.outside_share > _OUTSIDE:
-        message = f"{region.outside_share:.0%} of the {name} lies outside the scan."
-        yield Flag(region=name, message=message, kind="outside")
-    if region.missing_share > _MISSING:
-        message = (
-            f"No tissue was found for {region.missing_share:.0%} of the {name}. "
-            "It is torn off, or the fit lost it."
+def _scan_flag(evidence: Evidence, stack: Volume, fit: Fit) -> Flag | None:
+    """A fault of the whole scan, which would otherwise be flagged in every region."""
+    if (count := interleaved_channels(stack.select(fit.channel))) > 1:
+        return _flag(
+            "depth",
+            f"The slices are {count} channels in turn, so the brain seems {count} times too deep. "
+            f"Read the file with `axes=ZC{count}YX`.",
         )
-        yield Flag(region=name, message=message, kind="missing")
-    elif region.shift_um > far:
-        message = f"The fit is off by about {region.shift_um:.0f} µm in the {name}."
-        yield Flag(region=name, message=message, kind="fit")
-    elif region.outside_share < 0.9 and _fits_poorly(region, best):
-        message = f"The fit is poor in the {name}. Inspect it, and repair it with landmark pairs."
-        yield Flag(region=name, message=message, kind="fit")
-    if region.folded_share > _FOLDED:
-        message = f"The map folds over itself in {region.folded_share:.1%} of the {name}."
-        yield Flag(region=name, message=message, kind="stretch")
-    elif region.stretch > _STRETCH:
-        message = f"Part of the {name} is stretched or squeezed {region.stretch:.1f}-fold."
-        yield Flag(region=name, message=message, kind="stretch")
+    worst = max(map(_error, evidence.regions))
+    if worst > _FAR_VOX * evidence.spacing and evidence.blur_error > 0.7 * worst:
+        return _flag(
+            "depth",
+            f"The slices are too far apart, or too blurred in z, to place the brain to better "
+            f"than about {worst:.0f} µm. Scan with finer steps or a smaller pinhole.",
+        )
+    if evidence.agreement < _UNLIKE:
+        return _flag(
+            "stain",
+            "The stack hardly resembles the template, so only its outline was fitted. Name a "
+            "channel that shows the whole brain with `channel`, or check the template.",
+        )
+    return None
 
 
-def _fits_poorly(region: RegionScore, best: float) -> bool:
-    patch_falls_short = region.worst_agreement < max(0.3 * best, 0.8 - 3.5 * (1 - best))
-    return patch_falls_short or region.agreement < 0.6 * best
+def _size_flags(stack: Volume, fit: Fit, *, depth_is_known: bool) -> Iterator[Flag]:
+    depth, *in_plane = stack.grid.stretch(fit.transform.affine)
+    size = float(np.mean(in_plane))
+    if not _USUAL_SIZE[0] <= size <= _USUAL_SIZE[1]:
+        yield _flag(
+            "size",
+            f"The brain is {size:.2f} times the template's size. Either the animal was "
+            f"{'younger' if size < 1 else 'older'} than the template's, or the voxel size is "
+            "wrong. If it is, give the right one with `voxel_size`.",
+        )
+    elif depth_is_known and not _USUAL_DEPTH[0] <= depth / size <= _USUAL_DEPTH[1]:
+        cause = "Either it was squashed, or the z step is" if depth < size else "The z step may be"
+        yield _flag(
+            "size",
+            f"For its width, the brain is {depth / size:.2f} times as deep as the template. "
+            f"{cause} wrong. If it is, give the right one with `voxel_size`.",
+        )
+
+
+def _mirror_flag(gain: float, fit: Fit) -> Flag:
+    asked = np.linalg.det(fit.transform.affine) < 0
+    return _flag(
+        "mirror",
+        f"The signal grows {gain:.1f}-fold with depth, where it would fade. Unless the laser or "
+        "the gain was raised with depth, the slices ran the other way, and left and right are "
+        f"swapped. Then register {'without' if asked else 'with'} `reversed_slices`.",
+    )
+
+
+def _regional_flags(evidence: Evidence) -> Iterator[Flag]:
+    regions, presence = evidence.regions, evidence.presence
+    far = [each for each in regions if _error(each) > _FAR_VOX * evidence.spacing]
+    far.sort(key=_error, reverse=True)
+    # In another stain, dark tissue need not be missing.
+    torn = [] if presence.dissected or evidence.agreement < _SAME_STAIN else regions
+    torn = [each for each in torn if each.missing_share > _MISSING]
+    if presence.dissected and presence.left_over > _LEFT_OVER:
+        lacking = [name for name, share in evidence.shares.items() if share < 0.5]
+        yield _flag(
+            "missing",
+            f"The fit found no {_listed(lacking, 'or')}, yet the scan has tissue that it does not "
+            "explain. If that is part of the brain, repair it with landmark pairs.",
+            lacking[0],
+        )
+    elif torn:
+        torn.sort(key=lambda each: -each.missing_share)
+        parts = [f"{each.missing_share:.0%} of the {each.name}" for each in torn]
+        yield _flag(
+            "missing",
+            f"No tissue was found for {_listed(parts)}. If it is torn off, accept the result or "
+            "reject it. If the fit lost it, repair it with landmark pairs.",
+            torn[0].name,
+        )
+    elif far:
+        yield _flag(
+            "fit",
+            f"The fit may be off by {_error(far[0]):.0f} µm in the {_listed(_names(far))}. "
+            "Inspect it, and repair it with landmark pairs.",
+            far[0].name,
+        )
+    elif folded := [each for each in regions if each.folded_share > _FOLDED]:
+        yield _flag(
+            "stretch",
+            f"The map folds over itself in the {_listed(_names(folded))}, so places there have "
+            "no single partner. The default method does not fold.",
+            folded[0].name,
+        )
+    elif strained := [each for each in regions if each.stretch > _STRETCH]:
+        strained.sort(key=lambda each: -each.stretch)
+        yield _flag(
+            "stretch",
+            f"Part of the {_listed(_names(strained))} is stretched or squeezed "
+            f"{strained[0].stretch:.1f}-fold. Inspect it, and repair it with landmark pairs.",
+            strained[0].name,
+        )
+
+
+def _covers(evidence: Evidence) -> str:
+    if min(evidence.shares.values()) >= _WHOLE_SHARE:
+        return ""
+    shares = {name: evidence.shares[name] for name in _names(evidence.regions)}
+    whole = [f"the {name}" for name, share in shares.items() if share >= _WHOLE_SHARE]
+    partly = [f"{x:.0%} of the {name}" for name, x in shares.items() if x < _WHOLE_SHARE]
+    return f"The scan covers {_listed(whole + partly)}."
+
+
+def _flag(kind: FlagKind, message: str, region: str = WHOLE) -> Flag:
+    return Flag(region=region, message=message, kind=kind)
+
+
+def _error(region: RegionScore) -> float:
+    return region.error_um or 0.0
+
+
+def _names(regions: Sequence[RegionScore]) -> list[str]:
+    return [region.name for region in regions]
+
+
+def _listed(items: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, (", ".join(items[:-1]), items[-1])))

@@ -1,5 +1,6 @@
 """The paper's four scores, globally and around each landmark."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,14 +40,19 @@ class Scorer:
         fixed = as_tensor(rescale(volume.data[0], *percentile_range(volume)), device)
         return cls(volume, fixed, landmarks, ellipsoids_of(landmarks, volume.grid, device))
 
-    def score(self, moved: Tensor, folded_share: float) -> tuple[Metrics, list[LandmarkScore]]:
-        """Score a (z, y, x) image in [0, 1] on the template's grid."""
+    def score(
+        self, moved: Tensor, folded_share: float, imaged: Tensor | None = None
+    ) -> tuple[Metrics, list[LandmarkScore]]:
+        """Score a (z, y, x) image in [0, 1] on the template's grid, where it was `imaged`."""
         rows, valid = [], []
-        marks = self.landmarks
+        marks, grid = self.landmarks, self.volume.grid
         for name, region, (z, y, x), (box, inside) in zip(
             marks.names, marks.regions, marks.points, self.ellipsoids, strict=True
         ):
             nmi = mse = None
+            if imaged is not None:
+                nearest = np.clip(grid.to_index((z, y, x)).round(), 0, np.subtract(grid.shape, 1))
+                inside = inside & imaged[box] & imaged[*nearest.astype(int).tolist()]
             if count := int(inside.sum()):
                 pair = self.fixed[box], moved[box]
                 nmi = _nmi(_histogram(*pair, inside))
@@ -55,8 +61,9 @@ class Scorer:
             rows.append(
                 LandmarkScore(name=name, region=region, x=x, y=y, z=z, local_nmi=nmi, local_mse=mse)
             )
-        nmis, mses, counts = np.transpose(valid)
-        global_nmi, ncc = _global_scores(self.fixed, moved)
+        nmis, mses, counts = np.transpose(valid or [(0.0, 1.0, 1)])
+        both = (self.fixed, moved) if imaged is None else (self.fixed[imaged], moved[imaged])
+        global_nmi, ncc = _global_scores(*both) if both[0].numel() else (0.0, 0.0)
         metrics = Metrics(
             local_nmi=nmis.mean(),
             local_nmi_weighted=float(np.average(nmis, weights=counts)),
@@ -82,16 +89,26 @@ def template_scorer(target: Target) -> Scorer:
 
 
 def score_fit(
-    target: Target, channel: Volume, transform: Transform, folded_share: float, progress: Progress
+    target: Target,
+    channel: Volume,
+    transform: Transform,
+    folded_share: float,
+    progress: Progress,
+    narrow: Callable[[Volume], Volume] = lambda coverage: coverage,
 ) -> tuple[Metrics, list[LandmarkScore]]:
-    """Score the reference channel under a map.
+    """Score the reference channel under a map, within its coverage, which `narrow` may lessen.
 
     It is sampled afresh, so that the scores do not depend on the output's grid or interpolation.
     """
-    scorer, positions = target.cached(template_scorer), specimen_positions(transform, target.device)
-    moved = resample(channel, positions, scorer.volume.grid, progress=progress).data[0]
+    scorer, device = target.cached(template_scorer), target.device
+    positions, grid = specimen_positions(transform, device), scorer.volume.grid
+    imaged = np.zeros(grid.shape, np.uint8)
+    moved = resample(channel, positions, grid, "linear", progress, imaged, compiled=True).data[0]
+    seen = narrow(Volume(imaged, grid)).data[0] > 0
+    if np.count_nonzero(seen) < np.count_nonzero(imaged) and (moved[seen] > 0).any():
+        channel = Volume(np.where(seen, moved, 0), grid)  # what is masked must not set the scale
     moved = rescale(moved, *percentile_range(channel, SCORED_VOXELS // 2))
-    return scorer.score(as_tensor(moved, target.device), folded_share)
+    return scorer.score(as_tensor(moved, device), folded_share, torch.from_numpy(seen).to(device))
 
 
 def ellipsoids_of(landmarks: Landmarks, grid: Grid, device: torch.device) -> Ellipsoids:

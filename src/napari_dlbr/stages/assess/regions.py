@@ -1,4 +1,4 @@
-"""Measure a fit region by region. A region is the tissue nearest to a group of landmarks."""
+"""Measure a fit, division by division."""
 
 from dataclasses import dataclass
 
@@ -9,71 +9,62 @@ from torch import Tensor
 from napari_dlbr.backend.filters import blur
 from napari_dlbr.backend.image import Image, grid_points
 from napari_dlbr.backend.jacobian import cell_determinants, cells_of
-from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.core.report import RegionScore
-from napari_dlbr.core.template import Landmarks
+from napari_dlbr.core.volume import Volume
+from napari_dlbr.fitting.divisions import division_names, divisions_at
 from napari_dlbr.fitting.fit import Fit
-from napari_dlbr.fitting.matching import Matcher, Scale, overall_agreement
-from napari_dlbr.fitting.refine import QUICK_SCHEDULE, no_field, refine
+from napari_dlbr.fitting.matching import Matcher, Scale
+from napari_dlbr.fitting.refine import no_field
 from napari_dlbr.fitting.target import Target
+from napari_dlbr.stages.assess.optics import depth_error, depth_gain
+from napari_dlbr.stages.assess.presence import Presence, find_presence
+from napari_dlbr.stages.assess.probes import disagreement
 
-_PATCH_NODES = 2.5
-_VISIBLE = 0.15
-"""Tissue this bright in the template is missed when it is absent."""
-_ABSENT = 0.3
-"""Tissue below this share of the brightness that the rest predicts is absent."""
+_LEAST_SHARE = 0.1
+"""A division of which less is there has no score."""
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """`agreement` is `overall_agreement`; `folded_share` is of the tissue.
-
-    `spacing` is the fit's finest voxel in µm, which sets the scale of what counts as far.
-    """
+    """What a verdict rests on. Lengths are in the template's µm."""
 
     spacing: float
+    """The fit's finest voxel, which sets the scale of what counts as far."""
     agreement: float
+    """The mean local correlation at a level that is free of noise, where there is tissue."""
     folded_share: float
     regions: list[RegionScore]
-
-
-def region_numbers(landmarks: Landmarks, points: Tensor) -> tuple[list[str], Tensor]:
-    """The regions' names, and for each of (n, 3) template points the number of its region."""
-    names = list(dict.fromkeys(landmarks.regions))
-    numbers = torch.tensor([names.index(name) for name in landmarks.regions], device=points.device)
-    marks = as_tensor(landmarks.points, points.device)
-    nearest = [torch.cdist(part, marks).argmin(dim=1) for part in points.split(8192)]
-    return names, numbers[torch.cat(nearest)]
+    shares: dict[str, float]
+    """How much of each division the scan shows."""
+    presence: Presence
+    error: Volume
+    """How far off the map may be, and NaN where the scan shows no tissue."""
+    blur_error: float
+    """The part of that which is due to coarse or blurred slices."""
+    depth_gain: float
+    """The factor by which the signal grows along the file's z."""
 
 
 def gather_evidence(target: Target, fit: Fit) -> Evidence:
-    """Measure each region. A map that was not refined is also compared with its refinement."""
-    specimen, affine, stored = fit.reduced, fit.transform.affine, fit.transform.field
-    field = no_field(target) if stored is None else Image.of_field(stored, target.device)
-    matcher = target.cached(Matcher, Scale(1))
-    match = matcher.match(target.moving(specimen, affine, 1), affine, field)
-    nodes, tissue = matcher.nodes, matcher.tissue > 0.5
-    imaged = match.imaged > 0
+    specimen, affine, found = fit.reduced, fit.transform.affine, fit.transform.field
+    field = no_field(target) if found is None else Image.of_field(found, target.device)
+    nodes, matcher = target.grid(2), target.cached(Matcher, Scale(1))
+    points = grid_points(nodes, target.device) + field.regridded(nodes).values.movedim(0, -1)
+    moving = target.moving(specimen, affine, 2)
+    values, inside = moving.at(points, affine)
+    moved = Image(values, nodes, inside[None].float())
+    coarse = target.cached(Matcher, Scale(2))
+    match = coarse.match(moving, affine, field)
+    divisions = target.cached(_divisions)
+    presence = find_presence(target, moved, match, moving, points, affine, divisions)
+    there = presence.there
 
-    visible = tissue & imaged & (matcher.brightness > _VISIBLE)
-    ratio = match.brightness / matcher.brightness.clamp(min=_VISIBLE)
-    usual = ratio[visible].quantile(0.7) if visible.any() else 1.0
-    missing = visible & (ratio < _ABSENT * usual)
+    slices = np.linalg.inv(affine[:3, :3]) @ np.array(specimen.grid.direction)[:, 0]
+    axis = int(np.abs(slices @ np.array(nodes.direction)).argmax())
+    blur_error = depth_error(target, specimen, affine, axis)
+    depths = points @ points.new_tensor(affine[0, :3])
+    error = disagreement(target, specimen, affine, field).square().add(blur_error**2).sqrt()
 
-    weight = matcher.contrast_weight * match.imaged
-    support = blur(weight, _PATCH_NODES)
-    patches = blur(weight * match.correlation, _PATCH_NODES) / support.clamp(min=1e-6)
-    judged = tissue & imaged & (support > 0.1 * blur(matcher.contrast_weight, _PATCH_NODES).max())
-
-    vectors = field.regridded(nodes).values
-    shift, better = torch.zeros_like(matcher.tissue), field
-    if not fit.refined:
-        start = Image(vectors, nodes)
-        better = refine(target, specimen, affine, start, schedule=QUICK_SCHEDULE).regridded(nodes)
-        shift = (better.values - vectors).square().sum(dim=0).sqrt()
-
-    points = grid_points(nodes, target.device) + vectors.movedim(0, -1)
-    outside = ~specimen.at(points, affine)[1]
     least, mean = cell_determinants(field)
     cells = cells_of(field.grid)
 
@@ -82,33 +73,42 @@ def gather_evidence(target: Target, fit: Fit) -> Evidence:
 
     folded = on_nodes((least <= 0).float())
     stretch = on_nodes(mean).clamp(min=1e-3).log().abs().exp()
+    local = (
+        Image(match.correlation[None], coarse.nodes, match.imaged[None]).regridded(nodes).values[0]
+    )
+    weight = matcher.contrast_weight * there + 1e-9
 
+    def agreement(where: Tensor) -> float:
+        return float((weight * local)[where].sum() / weight[where].sum())
+
+    shares = {name: float(there[whole].float().mean()) for name, whole in divisions.items()}
+    # A cut face has no partner in the template, and is strained in every fit.
+    inner = there & (blur(presence.absent.float(), 1.5) < 0.1)
     scores = []
-    for name, region in target.cached(_regions):
-        part = region & tissue
-        if not part.any():
-            continue
-        agreement = matcher.agreement(match, region)
-        seen = patches[region & judged]
-        scores.append(
-            RegionScore(
-                name=name,
-                agreement=agreement,
-                worst_agreement=float(seen.quantile(0.02)) if len(seen) else agreement,
-                outside_share=float(outside[part].float().mean()),
-                missing_share=float(
-                    (missing & region).sum() / (visible & region).sum().clamp(min=1)
-                ),
-                folded_share=float(folded[part].mean()),
-                stretch=float(stretch[part].quantile(0.98)),
-                shift_um=float(shift[part].mean()),
+    for name, whole in divisions.items():
+        part = whole & there if there.any() else whole
+        if shares[name] >= min(_LEAST_SHARE, max(shares.values())):
+            scores.append(
+                RegionScore(
+                    name=name,
+                    error_um=float(error[part].mean()),
+                    agreement=agreement(part),
+                    outside_share=float((~inside)[whole].float().mean()),
+                    missing_share=float(presence.absent[whole].float().mean()),
+                    folded_share=float(folded[part].mean()),
+                    stretch=float(stretch.where(inner, 1)[part].quantile(0.98)),
+                )
             )
-        )
     return Evidence(
         target.spacing,
-        overall_agreement(target, specimen, affine, better),
+        agreement(there) if there.any() else 0.0,
         folded_share(target, field, least),
         scores,
+        shares,
+        presence,
+        Volume(error.where(there, torch.nan).cpu().numpy(), nodes, ("estimated error",)),
+        blur_error,
+        depth_gain(target, moved, there, depths, axis),
     )
 
 
@@ -119,8 +119,9 @@ def folded_share(target: Target, field: Image, least: Tensor | None = None) -> f
     return float((in_tissue & (least <= 0)).sum() / in_tissue.sum().clamp(min=1))
 
 
-def _regions(target: Target) -> list[tuple[str, Tensor]]:
-    nodes = target.grid(2)
-    points = grid_points(nodes, target.device).view(-1, 3)
-    names, numbers = region_numbers(target.template.landmarks, points)
-    return [(name, numbers.view(nodes.shape) == number) for number, name in enumerate(names)]
+def _divisions(target: Target) -> dict[str, Tensor]:
+    """The tissue of each division that has any, at level 2."""
+    template, tissue = target.template, target.tissue_at(2)
+    numbers = torch.from_numpy(divisions_at(template, target.grid(2).points())).to(target.device)
+    masks = {name: tissue & (numbers == n) for n, name in enumerate(division_names(template))}
+    return {name: mask for name, mask in masks.items() if mask.any()}

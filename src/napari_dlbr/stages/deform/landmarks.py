@@ -64,7 +64,7 @@ def repair_map(target: Target, fit: Fit, pairs: Pairs, progress: Progress = sile
     if all(np.linalg.matrix_rank(side - side[0], tol=2 * target.spacing) > 1 for side in pairs):
         implied = pose_from_pairs(*pairs, mirror=np.linalg.det(affine) < 0)
         if differ(implied, affine):
-            starts.append((polish_pose(target, specimen, implied).affine, None))
+            starts.append((polish_pose(target, specimen, implied), None))
     fits = [
         (start, _refit(target, specimen, start, field, pairs, progress)) for start, field in starts
     ]

@@ -1,79 +1,121 @@
-"""Find how a brain lies: any angle in the plane, either face, never a mirror."""
+"""Find how a brain lies: any part, any angle in the plane, either face, never a mirror."""
+
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from napari_dlbr.backend.image import Image
-from napari_dlbr.core.grid import make_affine
-from napari_dlbr.fitting.affine import AFFINE, RIGID, AffineFitter, Pose, differ
-from napari_dlbr.fitting.normalise import compress, smoothed
+from napari_dlbr.core.grid import apply_affine
+from napari_dlbr.fitting.affine import AFFINE, RIGID, AffineFitter, specimen_detail
+from napari_dlbr.fitting.divisions import divisions_at, divisions_named
+from napari_dlbr.fitting.matching import COVERED_POWER
 from napari_dlbr.fitting.target import Target
+from napari_dlbr.stages.prealign.centres import as_in_headers, from_centres
+from napari_dlbr.stages.prealign.sweep import sweep
 
-_ANGLES = range(0, 360, 20)
+DISTINCT_VOX = 5
+"""Maps that lie further apart than this, on average, are different poses."""
+
+_LEVEL = 4
+_SWEPT, _CENTRED = 32, 8
 _FINALISTS = 4
+_SIZE_STEP = 1.44
+_EXPLAINED_POWER = 0.35
+_USUAL_SIZE, _USUAL_ELONGATION = 1.25, 1.25
 
 
-def turn(angle: float, flipped: bool) -> np.ndarray:
-    """A turn in the plane, after half a turn about y if the brain lies on its other face."""
-    return Rotation.from_euler("yx", [180 * flipped, angle], degrees=True).as_matrix()
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """An affine from template to specimen, and what speaks for it."""
+
+    affine: np.ndarray
+    correlation: float
+    """Of the two images' detail, where both are there."""
+    explained: float
+    """The share of the specimen's detail that the template lies on."""
+    covered: float
+    """The share of the template's detail that lies on the specimen's tissue."""
+    in_part: float
+    """The share of that which belongs to the part that the user named."""
+    points: np.ndarray
+    """Some template points on the specimen's tissue."""
+
+    @property
+    def weight(self) -> float:
+        """Any scrap resembles something, so a likeness counts by how much it accounts for."""
+        shares = self.explained**_EXPLAINED_POWER * self.covered**COVERED_POWER * self.in_part
+        # A poor likeness is most easily bettered by blowing a part up, or by distorting it.
+        longest, middle, _ = np.linalg.svd(self.affine[:3, :3], compute_uv=False)
+        excess = max(middle / _USUAL_SIZE, 1) * max(longest / middle / _USUAL_ELONGATION, 1)
+        return float(shares / np.sqrt(excess))
+
+    @property
+    def score(self) -> float:
+        return self.correlation * self.weight
 
 
-def search_poses(target: Target, specimen: Image, *, mirror: bool = False) -> list[Pose]:
-    """A few clearly different poses, best first. They mirror if and only if `mirror` is set."""
-    rough, coarse = target.cached(AffineFitter, 4, 1.2), target.cached(AffineFitter, 4, 0.5)
-    starts, typical = _starts(target, specimen, mirror)
-    moving = target.moving(specimen, typical, 4, 1.2)
-    affines = rough.fit(moving, starts, 6, RIGID)
-    affines = affines[np.argsort(-rough.score(moving, affines))[: len(affines) // 2]]
-    affines = rough.fit(moving, affines, 4, AFFINE)
-    moving = target.moving(specimen, typical, 4)
-    affines = coarse.fit(moving, affines, 6, AFFINE)
-    return _distinct(affines, coarse.score(moving, affines))
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Looks for a template, or a `part` of it. Its poses mirror if and only if `mirror` is set."""
 
+    target: Target
+    mirror: bool = False
+    part: str | None = None
 
-def relative_size(target: Target, specimen: Image) -> np.ndarray:
-    """How widely the specimen's signal spreads, over the template's: across and within slices."""
-    return _moments(specimen, 2 * target.spacing)[1] / target.cached(_template_moments)[1]
+    def everywhere(self, specimen: Image) -> list[Pose]:
+        """A few clearly different poses, best first."""
+        starts = [*sweep(self.target, specimen, _SWEPT, self.part, mirror=self.mirror)]
+        if not self.mirror:
+            starts.append(as_in_headers(self.target, specimen))
+        return self.distinct(self._fitted(specimen, np.reshape(starts, (-1, 4, 4))))
 
+    def from_centres(self, specimen: Image) -> list[Pose]:
+        """The same, for a whole brain of unusual size or shape."""
+        starts = from_centres(self.target, specimen, _CENTRED, mirror=self.mirror)
+        return self.distinct(self._fitted(specimen, starts))
 
-def _starts(target: Target, specimen: Image, mirror: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Starting maps that join the centres of mass, and one that has their typical scale."""
-    fixed_centre, fixed_size = target.cached(_template_moments)
-    centre, size = _moments(specimen, 2 * target.spacing)
-    axes, fixed_axes = np.array(specimen.grid.direction), np.array(target.box.direction)
-    # The turns are about the array's axes, so each file's own handedness is undone as well.
-    flip = np.diag([-1 if mirror ^ specimen.grid.mirrored ^ target.box.mirrored else 1, 1, 1])
-    turns = [flip @ turn(a, flipped) @ fixed_axes.T for flipped in (False, True) for a in _ANGLES]
-    if not mirror:
-        turns.append(axes.T)  # the pose that the two files' headers state
-    # Debris and missing parts bias the moments, and squashed brains belie the voxel size,
-    # so the search starts from both.
-    scales = [np.eye(3), np.diag(np.clip(size / fixed_size, 0.3, 3.3))]
-    linear = [axes @ scale @ each for scale in scales for each in turns]
-    starts = np.stack([make_affine(m, centre - m @ fixed_centre) for m in linear])
-    return starts, make_affine(axes @ np.sqrt(scales[1]), np.zeros(3))
+    def distinct(self, poses: list[Pose]) -> list[Pose]:
+        kept: list[Pose] = []
+        for pose in sorted(poses, key=lambda each: -each.score):
+            if len(kept) < _FINALISTS and all(self._differ(best, pose) for best in kept):
+                kept.append(pose)
+        return kept
 
+    def _differ(self, pose: Pose, other: Pose) -> bool:
+        back = np.linalg.inv(pose.affine) @ other.affine
+        gaps = np.linalg.norm(apply_affine(back, pose.points) - pose.points, axis=1)
+        return bool(gaps.mean() > DISTINCT_VOX * self.target.spacing)
 
-def _template_moments(target: Target) -> tuple[np.ndarray, np.ndarray]:
-    return _moments(target.image, 2 * target.spacing)
-
-
-def _moments(image: Image, spacing: float) -> tuple[np.ndarray, np.ndarray]:
-    """The centre of mass, and the spread across the slices and (twice) within them."""
-    small = smoothed(image, spacing, spacing / 2)
-    weights = compress(small.values[0] - 0.02).cpu().numpy().astype(float) + 1e-12
-    profiles = [weights.sum(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
-    middle = [np.average(np.arange(len(each)), weights=each) for each in profiles]
-    spreads = [np.cov(np.arange(len(each)), aweights=each, bias=True) for each in profiles]
-    centre, variance = small.grid.to_world(middle), np.square(small.grid.spacing) * spreads
-    return centre, np.sqrt([variance[0], variance[1:].mean(), variance[1:].mean()]) + 1e-6
-
-
-def _distinct(affines: np.ndarray, scores: np.ndarray) -> list[Pose]:
-    kept: list[Pose] = []
-    for index in np.argsort(-scores):
-        if all(differ(affines[index], pose.affine) for pose in kept):
-            kept.append(Pose(affines[index], float(scores[index])))
-        if len(kept) == _FINALISTS:
-            break
-    return kept
+    def _fitted(self, specimen: Image, starts: np.ndarray) -> list[Pose]:
+        """Fit each start to the specimen's detail. Starts of a like size share one image."""
+        fitter = self.target.cached(AffineFitter, _LEVEL, 0.5, True)
+        points, energy = fitter.points.cpu().numpy(), fitter.values.square().cpu().numpy()
+        wanted = np.full(len(points), True)
+        if self.part is not None:
+            template = self.target.template
+            wanted = np.isin(divisions_at(template, points), divisions_named(template, self.part))
+        sizes = np.array([specimen.grid.stretch(start)[1:].mean() for start in starts])
+        # Shifted by a quarter step, so that the sweep's sizes fall into clear pairs.
+        groups, poses = np.round(np.log(sizes) / np.log(_SIZE_STEP) - 0.25), []
+        for group in np.unique(groups):
+            moving = specimen_detail(self.target, specimen, _SIZE_STEP ** (group + 0.25), _LEVEL)
+            affines = fitter.fit(moving, starts[groups == group], 5, RIGID)
+            affines = fitter.fit(moving, affines, 8, AFFINE)
+            values, weights = fitter.sample(moving, affines)
+            correlations = fitter.compare(values, weights)[0]
+            assert moving.imaged is not None
+            total = float((moving.values**2 * moving.imaged).sum()) * np.prod(moving.grid.spacing)
+            volumes = np.abs(np.linalg.det(affines)) * fitter.volume_per_point
+            explained = (values**2 * weights).sum(dim=1).cpu().numpy() * volumes / (total + 1e-9)
+            for index, there in enumerate(weights.cpu().numpy() > 0):
+                seen = float(energy[there].sum()) + 1e-9
+                pose = Pose(
+                    affines[index],
+                    correlation=float(correlations[index]),
+                    explained=min(float(explained[index]), 1),
+                    covered=seen / float(energy.sum()),
+                    in_part=float(energy[there & wanted].sum()) / seen,
+                    points=points[there if there.any() else wanted][::7],
+                )
+                poses.append(pose)
+        return poses

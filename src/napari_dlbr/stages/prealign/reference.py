@@ -5,23 +5,31 @@ from functools import partial
 
 import numpy as np
 
+from napari_dlbr.backend.filters import blur
 from napari_dlbr.backend.image import Image
 from napari_dlbr.backend.threads import in_parallel
 from napari_dlbr.core.errors import UnusableStack
+from napari_dlbr.core.grid import apply_affine
 from napari_dlbr.core.progress import Progress, part_of, silent
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.fitting.affine import Pose, polish_pose
-from napari_dlbr.fitting.fit import Fit
-from napari_dlbr.fitting.matching import overall_agreement
+from napari_dlbr.fitting.affine import polish_pose
+from napari_dlbr.fitting.fit import Doubts, Fit
+from napari_dlbr.fitting.matching import agreement_where_present
 from napari_dlbr.fitting.refine import QUICK_SCHEDULE, refine
 from napari_dlbr.fitting.target import Target
-from napari_dlbr.stages.prealign.pose import search_poses
+from napari_dlbr.stages.prealign.pose import DISTINCT_VOX, Pose, Search
 from napari_dlbr.stages.prealign.size import check_fitted_size, check_spread
 
-_CLEAR_LEAD = 0.12
-"""A lead in the affine's correlation that needs no second look."""
+_CONVINCING = 0.62
+"""Below this score, the search from the centres is tried as well."""
+_CLOSE = 0.87
+"""A pose with this share of the best score gets a second look."""
 _MOST_CONTENDERS = 4
+_LEAST_MISFIT = 0.02
+_ALONE = 0.62
+"""A brain that explains this much of its scan leaves no room for another."""
+_SECOND_CORRELATION, _SECOND_COVERED = 0.75, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,63 +43,98 @@ class Placement:
 
 def choose_placement(
     stack: Volume,
-    target: Target,
+    search: Search,
     channel: int | None,
     mask: Volume | None,
-    mirror: bool,
     progress: Progress = silent,
 ) -> Fit:
     """Search the given channel, or else every one, for the template."""
-    channels = range(len(stack.data)) if channel is None else [channel]
-    report = partial(progress, "pose")
+    target, report = search.target, partial(progress, "pose")
+    report(0.0)
+    found = _placements(stack, search, channel, mask, part_of(progress, "pose", 0, 0.8))
+    check_spread(stack, target, found[0].image, found[0].pose)
+    least = _CLOSE * found[0].pose.score
+    contenders = [each for each in found[1:_MOST_CONTENDERS] if each.pose.score > least]
+    best, doubts = found[0], Doubts()
+    if contenders:
+        best, doubts = _second_look(target, [best, *contenders], part_of(progress, "pose", 0.8, 1))
+    check_fitted_size(stack, best.pose)
+    if best.pose.explained < _ALONE and (second := _second_brain(search, best)):
+        # The other brain is the runner-up, and no doubt about how this one lies.
+        doubts = Doubts(other_channel=doubts.other_channel, second_brain=second)
+    image, affine = best.image, best.pose.affine
+    if target.fineness(affine) < 1:
+        image = target.reduce(stack.select(best.channel), mask, affine)
+    affine = polish_pose(target, image, affine)
+    report(1.0)
+    transform = Transform(affine, target.template.volume.grid, stack.grid)
+    return Fit(transform, best.channel, image, doubts=doubts)
 
-    def search(index: int) -> list[Placement] | UnusableStack:
+
+def _placements(
+    stack: Volume, search: Search, channel: int | None, mask: Volume | None, progress: Progress
+) -> list[Placement]:
+    """The distinct poses in every channel that holds signal, best first."""
+
+    def sweep(index: int) -> tuple[int, Image, list[Pose]] | UnusableStack:
         try:
-            image = target.reduce(stack.select(index), mask)
+            image = search.target.reduce(stack.select(index), mask)
         except UnusableStack as empty:
             return empty
-        return [Placement(index, image, p) for p in search_poses(target, image, mirror=mirror)]
+        return index, image, search.everywhere(image)
 
-    def polish(each: Placement) -> Placement:
-        return replace(each, pose=polish_pose(target, each.image, each.pose.affine))
+    def widen(each: tuple[int, Image, list[Pose]]) -> tuple[int, Image, list[Pose]]:
+        index, image, poses = each
+        return index, image, search.distinct(poses + search.from_centres(image))
 
-    report(0.0)
-    searched = in_parallel(search, channels, lambda share: report(0.8 * share))
-    found = [each for one in searched if isinstance(one, list) for each in one]
-    if not found and isinstance(searched[-1], UnusableStack):
-        raise searched[-1]
-    found = _contenders(in_parallel(polish, _contenders(found, 1.5)))
-    check_spread(stack, target, found[0].image, found[0].pose)
-    best, rivals = _rank_by_interior(target, found, progress) if found[1:] else (found[0], [])
-    check_fitted_size(stack, best.pose)
-    report(1.0)
-    return Fit(
-        Transform(best.pose.affine, target.template.volume.grid, stack.grid),
-        best.channel,
-        best.image,
-        other_pose=max((share for index, share in rivals if index == best.channel), default=0.0),
-        other_channel=next((rival for rival in rivals if rival[0] != best.channel), None),
-    )
+    channels = range(len(stack.data)) if channel is None else [channel]
+    outcomes = in_parallel(sweep, channels, partial(progress, ""))
+    swept = [each for each in outcomes if isinstance(each, tuple)]
+    if not swept and isinstance(outcomes[-1], UnusableStack):
+        raise outcomes[-1]
+    if not any(pose.score > _CONVINCING for *_, poses in swept for pose in poses):
+        swept = in_parallel(widen, swept)
+    found = [Placement(index, image, pose) for index, image, poses in swept for pose in poses]
+    return sorted(found, key=lambda each: -each.pose.score)
 
 
-def _contenders(placements: list[Placement], leeway: float = 1.0) -> list[Placement]:
-    ranked = sorted(placements, key=lambda each: -each.pose.score)[:_MOST_CONTENDERS]
-    return [p for p in ranked if p.pose.score >= ranked[0].pose.score - leeway * _CLEAR_LEAD]
-
-
-def _rank_by_interior(
+def _second_look(
     target: Target, placements: list[Placement], progress: Progress
-) -> tuple[Placement, list[tuple[int, float]]]:
-    """Return the best placement, and each other one's channel and share of its agreement.
+) -> tuple[Placement, Doubts]:
+    """Deform each contender a little, and compare them again, on finer structure."""
 
-    An affine mostly compares outlines, so each is deformed a little first.
-    """
+    def deformed(each: Placement) -> tuple[float, Transform]:
+        affine = each.pose.affine
+        field = refine(target, each.image, affine, schedule=QUICK_SCHEDULE)
+        agreement = agreement_where_present(target, each.image, affine, field)[0]
+        transform = Transform(affine, target.box, each.image.grid, field.to_field())
+        return agreement * each.pose.weight + 1e-6, transform
 
-    def agreement(each: Placement) -> float:
-        field = refine(target, each.image, each.pose.affine, schedule=QUICK_SCHEDULE)
-        return overall_agreement(target, each.image, each.pose.affine, field) + 1e-6
+    scores, maps = zip(*in_parallel(deformed, placements, partial(progress, "")), strict=True)
+    first, *rest = np.argsort(np.negative(scores), kind="stable")
+    best, doubts = placements[first], Doubts()
+    for index in reversed(rest):
+        share, points = scores[index] / scores[first], best.pose.points
+        gaps = maps[index].to_specimen(points) - maps[first].to_specimen(points)
+        gap = np.linalg.norm(gaps @ np.linalg.inv(best.pose.affine[:3, :3]).T, axis=1).mean()
+        if placements[index].channel != best.channel:
+            doubts = replace(doubts, other_channel=(placements[index].channel, share))
+        elif gap > DISTINCT_VOX * target.spacing:  # or else they have become one pose
+            # Among close likenesses a small lead is decisive, so what they leave is compared.
+            misfit = 1 + _LEAST_MISFIT - scores[first] / best.pose.weight
+            ratio = misfit / (1 + _LEAST_MISFIT - scores[index] / best.pose.weight)
+            doubts = replace(doubts, other_pose=ratio, other_pose_um=float(gap))
+    return best, doubts
 
-    agreements = in_parallel(agreement, placements, partial(part_of(progress, "pose", 0.8, 1), ""))
-    first, *rest = np.argsort(agreements, kind="stable")[::-1]
-    rivals = [(placements[i].channel, agreements[i] / agreements[first]) for i in rest]
-    return placements[first], rivals
+
+def _second_brain(search: Search, first: Placement) -> tuple[float, ...] | None:
+    """Search again beside the brain that was found, and return the middle of another one."""
+    target, image = search.target, first.image
+    coarse = image.grid.respaced(4 * target.spacing * image.grid.stretch(first.pose.affine))
+    taken = target.tissue.pulled(coarse, np.linalg.inv(first.pose.affine))
+    free = Image(blur(taken.values, 1.0), coarse).regridded(image.grid).values < 0.1
+    rest = replace(image, values=image.values * free)
+    for pose in search.everywhere(rest)[:1]:
+        if pose.correlation > _SECOND_CORRELATION and pose.covered > _SECOND_COVERED:
+            return tuple(apply_affine(pose.affine, pose.points.mean(axis=0)).tolist())
+    return None

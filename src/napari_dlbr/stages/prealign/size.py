@@ -7,15 +7,17 @@ import numpy as np
 from napari_dlbr.backend.image import Image
 from napari_dlbr.core.errors import NotAVolume, UnusableStack
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.fitting.affine import Pose
 from napari_dlbr.fitting.target import Target
-from napari_dlbr.stages.prealign.pose import relative_size
+from napari_dlbr.stages.prealign.centres import relative_size
+from napari_dlbr.stages.prealign.pose import Pose
 
 # Brains are squashed under the coverslip, and immersion media distort depth, so z has more room.
-_FIELD_OF_VIEW = ((0.08, 0.2, 0.2), (12, 12, 12))
-_FITTED_SIZE = ((0.33, 0.5, 0.5), (3, 2, 2))
-_CONVINCING_SCORE = 0.75
-_SEARCHED = (0.3, 3.3)
+_FIELD_OF_VIEW = ((0.04, 0.1, 0.1), (12, 12, 12))
+_FITTED_SIZE = (0.22, 2)
+_FITTED_DEPTH = (0.33, 3)
+"""Beside the size within the slices."""
+_CONVINCING_CORRELATION, _CONVINCING_COVERED = 0.75, 0.6
+_SEARCHED = (0.1, 3.3)
 
 
 def check_field_of_view(stack: Volume, target: Target) -> None:
@@ -30,16 +32,24 @@ def check_field_of_view(stack: Volume, target: Target) -> None:
 def check_spread(stack: Volume, target: Target, image: Image, pose: Pose) -> None:
     """No brain was found, and the signal is too widely or narrowly spread for the search."""
     ratio = relative_size(target, image)[1]
-    if pose.score < _CONVINCING_SCORE and not _SEARCHED[0] < ratio < _SEARCHED[1]:
+    if not _convinces(pose) and not _SEARCHED[0] < ratio < _SEARCHED[1]:
         _refuse(stack, f"its signal spreads {ratio:.2g} times as widely as the template's")
 
 
 def check_fitted_size(stack: Volume, pose: Pose) -> None:
     """A brain that clearly is one, but only at an impossible size."""
     stretch = stack.grid.stretch(pose.affine)
-    possible = ((stretch >= _FITTED_SIZE[0]) & (stretch <= _FITTED_SIZE[1])).all()
-    if pose.score > _CONVINCING_SCORE and not possible:
+    size = stretch[1:].mean()
+    possible = (
+        _FITTED_SIZE[0] <= size <= _FITTED_SIZE[1]
+        and _FITTED_DEPTH[0] <= stretch[0] / size <= _FITTED_DEPTH[1]
+    )
+    if _convinces(pose) and not possible:
         _refuse(stack, f"the brain is {_triple(stretch.round(2))} times the template's size")
+
+
+def _convinces(pose: Pose) -> bool:
+    return pose.correlation > _CONVINCING_CORRELATION and pose.covered > _CONVINCING_COVERED
 
 
 def _refuse(stack: Volume, reason: str) -> NoReturn:

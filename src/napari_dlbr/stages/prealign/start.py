@@ -13,6 +13,7 @@ from napari_dlbr.core.volume import Volume
 from napari_dlbr.fitting.common_grid import paper_normalised
 from napari_dlbr.fitting.fit import Fit
 from napari_dlbr.fitting.target import Target
+from napari_dlbr.stages.prealign.pose import Search
 from napari_dlbr.stages.prealign.reference import choose_placement
 from napari_dlbr.stages.prealign.size import check_field_of_view
 
@@ -28,7 +29,8 @@ def prealign(
     channel = None if options.channel is None else stack.channel_index(options.channel)
     check_field_of_view(stack, target)
     if how == "pose" or (channel is None and len(stack.data) > 1):
-        fit = choose_placement(stack, target, channel, mask, options.reversed_slices, progress)
+        search = Search(target, options.reversed_slices, options.part)
+        fit = choose_placement(stack, search, channel, mask, progress)
     else:
         unmoved = Transform(np.eye(4), target.template.volume.grid, stack.grid)
         fit = Fit(unmoved, channel or 0, target.reduce(stack.select(channel or 0), mask))

@@ -26,7 +26,7 @@ from napari_dlbr.fitting.target import Target
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.transforms import load_transform, save_transform
 from napari_dlbr.stages.deform.default import default_moving
-from napari_dlbr.stages.prealign.pose import search_poses
+from napari_dlbr.stages.prealign.pose import Search
 from napari_dlbr.study.data.cases import Case
 from napari_dlbr.study.synthetic.collection import truth_file
 from napari_dlbr.workflows.inputs import hash_stack
@@ -119,7 +119,8 @@ def _is_aligned(start: Fit, target: Target, how: Prealignment) -> bool:
     affine = start.transform.affine
     if how == "paper":
         mirror = bool(np.linalg.det(affine) < 0)
-        if differ(affine, search_poses(target, start.reduced, mirror=mirror)[0].affine):
+        found = Search(target, mirror).everywhere(start.reduced)
+        if found and differ(affine, found[0].affine):
             return False
     return overall_agreement(target, start.reduced, affine, no_field(target)) > _ALIGNED
 

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from napari_dlbr.backend.devices import CPU
 from napari_dlbr.core.options.reading import TemplateOptions
 from napari_dlbr.core.options.study import SynthOptions
 from napari_dlbr.core.progress import Progress, silent
+from napari_dlbr.fitting.target import prepare_target
 from napari_dlbr.io.atomic import require_new, staged
 from napari_dlbr.io.stacks import stack_name, write_volume
 from napari_dlbr.io.transforms import save_transform
@@ -37,11 +39,11 @@ def synthesise(
         require_new(path)
         require_new(truth_file(path))
         plan[path] = tier, seed
-    template = template_for(options, progress)
+    target = prepare_target(template_for(options, progress), CPU)
     for done, (path, (tier, seed)) in enumerate(plan.items()):
         progress("synth", done / len(plan))
         specimen = make_specimen(
-            template,
+            target,
             tier,
             seed,
             **options.model_dump(exclude={"count", "tier", "seed", *TemplateOptions.model_fields}),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from napari_dlbr.core.shapes import paint_ellipsoid
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.fitting.target import prepare_target
+from napari_dlbr.fitting.target import Target, prepare_target
 from napari_dlbr.study.synthetic import animal, stains
 from napari_dlbr.study.synthetic.attachments import attach_tissue
 from napari_dlbr.study.synthetic.tiers import REFERENCE_VOXEL, TIERS, Tier
@@ -56,7 +56,7 @@ class Specimen:
 
 
 def make_specimen(
-    template: Template,
+    template: Template | Target,
     tier: str = "medium",
     seed: int = 0,
     *,
@@ -76,6 +76,7 @@ def make_specimen(
 
     It lies any way round unless `upright`. The scan fits around it, or around one `part` of it,
     unless `shape` is given. `SynthOptions` describes the other arguments.
+    For many specimens, a template that is prepared on the CPU saves time.
     """
     if dissected and part is None:
         raise UsageError("`dissected` needs the `part` that is to be left.")
@@ -84,7 +85,8 @@ def make_specimen(
     # What was added to the tiers draws from a stream of its own, and leaves theirs as it was.
     own = rng.spawn(1)[0]
     side = int(own.choice([-1, 1]))
-    body, image = _prepared(template)
+    target = template if isinstance(template, Target) else prepare_target(template, CPU)
+    template, (body, image) = target.template, target.cached(_prepared)
     swing = rng.uniform(130, 220) if damage == "bent" else rng.uniform(0.3, 1) * quality.swing
     motion = partial(animal.lobe_motion, own, body, quality) if lifelike else None
     forward, backward = random_warp(rng, body, template.volume.grid, quality.warp, swing, motion)
@@ -131,9 +133,7 @@ def make_specimen(
     return Specimen(volume, truth, body.points[wanted])
 
 
-@lru_cache(maxsize=2)
-def _prepared(template: Template) -> tuple[Body, Image]:
-    target = prepare_target(template, CPU)
+def _prepared(target: Target) -> tuple[Body, Image]:
     points = target.tissue_points(1).numpy().astype(float)
     rng = np.random.default_rng(0)
     points = rng.choice(points, _BODY_POINTS)

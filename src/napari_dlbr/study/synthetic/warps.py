@@ -12,8 +12,8 @@ from napari_dlbr.backend.sampling import as_tensor, map_points
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.shapes import smooth_noise
 from napari_dlbr.core.transform import Transform
+from napari_dlbr.fitting.affine import turn
 from napari_dlbr.networks.blocks import integrate
-from napari_dlbr.stages.prealign.pose import turn
 from napari_dlbr.study.synthetic.tiers import REFERENCE_LENGTH, Tier
 
 _NODE_SPACING = 6.0
