@@ -8,6 +8,7 @@ nav:
   - installing.md
   - napari.md
   - batches.md
+  - regions.md
   - results-elsewhere.md
   - training.md
   - benchmark.md

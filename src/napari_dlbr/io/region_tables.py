@@ -14,7 +14,8 @@ MAX_REGIONS = 10_000
 MAX_NUMBER = 2**32 - 1
 
 _NUMBER_COLUMNS = ("label", "number", "id")
-_WHOLE_NUMBER = re.compile(r"([0-9]{1,10})([.,]0{1,2})?")
+# 12, 12.0 or 1.2e+01, but not 1.000, which may be a thousand.
+_NUMBER = re.compile(r"[0-9]{1,10}([.,]0{1,2})?|[0-9](\.[0-9]+)?[eE]\+?[0-9]{1,2}")
 _COLOUR = re.compile(r"#?([0-9a-f]{6})")
 _SIDES: dict[str, Side] = {"": "", "both": "", "l": "left", "r": "right"}
 _SIDES |= {"left": "left", "right": "right"}
@@ -79,10 +80,11 @@ def _numbers(table: Table, column: str, *, required: bool = False) -> list[int |
     """A column of label numbers, with None for 0 and for an empty cell."""
     numbers = []
     for row, cell in enumerate(table.text(column)):
-        found = _WHOLE_NUMBER.fullmatch(cell if required else cell or "0")
-        if found is None or int(found[1]) > MAX_NUMBER:
+        text = cell if required else cell or "0"
+        number = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+        if number is None or not number.is_integer() or number > MAX_NUMBER:
             raise _bad_cell(table, row, column, "a region's number in the label image, such as 12")
-        numbers.append(int(found[1]) or None)
+        numbers.append(int(number) or None)
     return numbers
 
 
