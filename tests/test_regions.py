@@ -92,8 +92,8 @@ def test_a_table_reads_back_as_it_was_written(tmp_path_factory, names):
 
 
 def test_a_table_as_a_spreadsheet_saves_it(tmp_path):
-    text = "My atlas\r\nName;ID;Side;Color;Parent\r\nnone;0;;;\r\nCX;2,0;L;FF0000;9\r\nMB;9.0E+00;;;0\r\n"
-    (tmp_path / "t.csv").write_text(text, "utf-8-sig", newline="")
+    text = "Atlas\nName;ID;Side;Color;Parent\nnone;0;;;\nCX;2,0;L;FF0000;9\nMB;9.0E+00;;;0\n"
+    (tmp_path / "t.csv").write_text(text, "utf-8-sig", newline="\r\n")
     assert read_region_table(tmp_path / "t.csv") == (
         Region(2, "CX", "CX", 9, "left", "#ff0000"),
         Region(9, "MB", "MB"),
