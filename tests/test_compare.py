@@ -70,7 +70,7 @@ def test_a_doubled_region_is_found_and_no_other(run, batch, tmp_path):
     dots = [each["d"].count("M") for _, each in page.tags if each.get("class") == "dots"]
     assert dots == [6] * (4 * 2 * 2)
     links = [each["href"] for tag, each in page.tags if tag == "a" and each["href"][0] != "#"]
-    assert len(links) == 10 and all((out / link).exists() for link in links)
+    assert len(links) == 12 and all((out / link).exists() for link in links)
 
     # The two panels are equally bright where the brains are, and not where one has twice as much.
     picture = np.asarray(Image.open(out / "panels" / "means.png").convert("L"), float)
@@ -144,14 +144,18 @@ def test_adjusted_p_values_are_those_of_scipys_permutation_test():
     logs = np.random.default_rng(0).normal(size=(9, 5))
     in_group = np.arange(9) % 2 == 1
     logs[in_group, 0] += 3
+    logs -= logs.mean(axis=0)
 
     def welch(first, second):
-        return np.abs(stats.ttest_ind(logs[first], logs[second], equal_var=False).statistic)
+        test = stats.ttest_ind(logs[first], logs[second], equal_var=False)
+        change = logs[first].mean(axis=0) - logs[second].mean(axis=0)
+        errors = change / test.statistic
+        return np.abs(change) / np.maximum(errors, np.median(errors))
 
     rows = np.flatnonzero(in_group), np.flatnonzero(~in_group)
     null = stats.permutation_test(rows, lambda a, b: welch(a, b).max()).null_distribution
     permutations = Permutations(in_group)
-    (adjusted,) = permutations.adjusted([permutations.family([logs[:, :2], logs[:, 2:]])], 0)
+    (adjusted,) = permutations.adjusted([permutations.family(logs, [logs[:, :2], logs[:, 2:]])], 0)
     assert adjusted == pytest.approx((null >= welch(*rows)[:, None] - 1e-9).mean(axis=1))
     assert ratios(logs, in_group).ratio[0] == pytest.approx(
         stats.gmean(np.exp(logs[in_group, 0])) / stats.gmean(np.exp(logs[~in_group, 0]))
@@ -164,7 +168,7 @@ def test_with_no_difference_about_one_cohort_in_twenty_has_a_finding():
     for _ in range(400):
         logs = 0.2 * rng.standard_t(3, (2, 12, 40)) + rng.normal(0, 0.2, (2, 12, 1))
         logs[rng.random(logs.shape) < 0.05] = np.nan
-        adjusted = permutations.adjusted([permutations.family([each]) for each in logs], 0)
+        adjusted = permutations.adjusted([permutations.family(each) for each in logs], 0)
         findings += (np.array(adjusted) < 0.05).any()
     assert 0.02 <= findings / 400 <= 0.075
 

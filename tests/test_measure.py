@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from known_cohorts import (
     GRID,
@@ -70,6 +70,20 @@ def test_the_table_holds_the_raw_voxels_of_each_region(run, tmp_path):
         assert (row["group"], row["measured_in"]) == ("'=wt", "raw stack")
     by_region = reporter_rows(batch, normalise_to="back l")
     assert by_region["front R"].normalised == pytest.approx(LEVELS["front R"] / 30, rel=0.08)
+
+
+@settings(max_examples=6)
+@given(st.permutations(range(3)), st.tuples(*[st.sampled_from([1, -1])] * 3))
+def test_the_order_and_direction_of_a_stacks_axes_change_nothing(tmp_path_factory, order, signs):
+    volume, transform = known_stack(0)
+    data = volume.data[:, *(slice(None, None, sign) for sign in signs)]
+    data = np.ascontiguousarray(data.transpose(0, *(axis + 1 for axis in order)))
+    corner = RAW_GRID.to_world(np.where(np.less(signs, 0), np.subtract(RAW_GRID.shape, 1), 0))
+    grid = Grid(data.shape[1:], np.take(RAW_GRID.spacing, order), corner, np.diag(signs)[:, order])
+    turned = replace(volume, data=data, grid=grid), replace(transform, specimen_grid=grid)
+    row = reporter_rows(save_known(tmp_path_factory.mktemp("axes"), "a", "one", *turned))["back L"]
+    values = volume.data[1][known_map(0)[1] == 12]
+    assert (row.mean, row.sum) == pytest.approx((values.mean(), values.sum()), rel=0.01)
 
 
 def test_single_photons_count_where_the_registered_stack_rounds_them_away(tmp_path):

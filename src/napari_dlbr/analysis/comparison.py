@@ -98,8 +98,9 @@ class Comparison:
     @property
     def ranked(self) -> list[int]:
         """The indices of all regions: the findings, and then the rest by their p-values."""
-        p = np.fmin.reduce([contrast.tests["intensity"].p for contrast in self.contrasts])
-        rest = np.argsort(p, kind="stable").tolist()
+        tests = [contrast.tests["intensity"] for contrast in self.contrasts]
+        p, adjusted = np.fmin.reduce([(each.p, each.p_adjusted) for each in tests])
+        rest = np.lexsort((p, adjusted)).tolist()
         return list(dict.fromkeys([*(finding.index for finding in self.findings), *rest]))
 
     @property
@@ -107,6 +108,13 @@ class Comparison:
         """The rows of `values` that belong to each group, with the control first."""
         brains = self.cohort.brains
         return {name: [i for i, b in enumerate(brains) if b.group == name] for name in self.means}
+
+    def place_of(self, index: int) -> np.ndarray:
+        """The point of a painted region that lies nearest to its centre."""
+        labels = self.regions.labels
+        voxels = np.argwhere(labels.data[0] == self.regions.painted[index].number)
+        points = labels.grid.to_world(voxels)
+        return np.asarray(points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()])
 
     def unit(self, quantity: Quantity) -> str:
         """What a quantity's values are, as for an axis."""

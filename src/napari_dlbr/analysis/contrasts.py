@@ -13,6 +13,7 @@ from napari_dlbr.core.progress import Progress, silent
 # A ratio to nothing has no meaning, so the darkest values are raised to a share of the brightest.
 _REGION_FLOOR = 0.002
 _VOXEL_FLOOR = 0.01
+_SAMPLED_VOXELS = 3000
 
 
 class Tester:
@@ -44,15 +45,18 @@ class Tester:
         )
         by_region = cores, np.log(readings.volumes[rows])
 
-        def by_voxel() -> Iterator[np.ndarray]:
+        def by_voxel(progress: Progress = silent) -> Iterator[np.ndarray]:
             done = 0
             for part in readings.store.columns(rows.tolist()):
                 progress("test", done / len(self._voxels))
                 done += part.shape[1]
                 yield np.log(np.maximum(part, self._voxel_floor))
 
-        voxels = permutations.family(by_voxel())
-        families = [*(permutations.family([logs]) for logs in by_region), voxels]
+        step = len(self._voxels) // _SAMPLED_VOXELS + 1
+        voxels = permutations.family(
+            np.hstack([part[:, ::step].copy() for part in by_voxel()]), by_voxel(progress)
+        )
+        families = [*(permutations.family(logs) for logs in by_region), voxels]
         *adjusted, voxel_p = permutations.adjusted(families, self._smallest_change)
         tests = {}
         for quantity, logs, p in zip(QUANTITIES, by_region, adjusted, strict=True):

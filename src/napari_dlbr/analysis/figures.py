@@ -17,6 +17,7 @@ from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.panels import Sheet, journal_style, merge, printable, shared_span, side_by_side
 
 _DOT_COLUMNS = 4
+_OUTLINE = "#E69F00"
 
 
 def mean_panels(comparison: Comparison) -> Iterator[Figure]:
@@ -29,6 +30,27 @@ def mean_panels(comparison: Comparison) -> Iterator[Figure]:
     for contrast in comparison.contrasts:
         pair = comparison.control, contrast.group
         yield merge([pictures[name] for name in pair], grid, [span] * 2, pair)
+
+
+@journal_style()
+def section_panel(comparison: Comparison, index: int) -> Figure:
+    """The groups' means in the slice through the middle of a region, which is outlined.
+
+    A projection can hide a region behind brighter ones.
+    """
+    grid, region = comparison.means[comparison.control].grid, comparison.regions.painted[index]
+    z = int(np.clip(np.rint(grid.to_index(comparison.place_of(index))[0]), 0, grid.shape[0] - 1))
+    pictures = {name: mean.data[0, z] for name, mean in comparison.means.items()}
+    span = shared_span(list(pictures.values()))
+    sheet = Sheet([grid] * len(pictures), list(pictures))
+    inside = comparison.regions.on(grid.cropped((z, 0, 0), (1, *grid.shape[1:]))) == region.number
+    label = printable(f"{region.key}, z = {grid.to_world((z, 0, 0))[0]:.0f} µm")
+    for number, (axes, picture) in enumerate(zip(sheet.axes, pictures.values(), strict=True)):
+        sheet.show(number, picture, span)
+        _outline(axes, inside[0], comparison.means[comparison.control], _OUTLINE, 0.5)
+        axes.text(0.04, 0.975, label, color=_OUTLINE, size=7, va="top", transform=axes.transAxes)
+    sheet.add_bar(span, "gray", comparison.unit("intensity"))
+    return sheet.figure
 
 
 @journal_style()

@@ -17,7 +17,7 @@ from napari_dlbr.core.errors import in_plain_words
 
 PAGE_FILE, PANELS = "report.html", "panels"
 
-_SHOWN_SIZE = 0.5
+_SHOWN_SIZE = 0.43
 """Screen pixels for each pixel of a panel."""
 _PLOT_HEIGHT, _AXIS_WIDTH, _GROUP_WIDTH = 90, 46, 32
 _TICKS = MaxNLocator(3, steps=[1, 2, 5, 10])
@@ -27,7 +27,8 @@ body { font: 16px/1.5 system-ui, sans-serif; margin: 32px auto; width: min(1100p
 h1 { font-size: 24px; line-height: 1.35 } h2 { font-size: 19px; margin: 36px 0 6px }
 p { max-width: 52em } img { max-width: 100%; height: auto } figure { margin: 0 }
 figcaption, small { font-size: 13px; color: #555 }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 15px }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 15px;
+  margin-top: 12px }
 td, th { padding: 3px 16px 3px 0; text-align: left; border-bottom: 1px solid #ddd }
 .warning { background: #fff3d6; border-left: 4px solid #e69f00; padding: 8px 12px }
 .row { display: flex; flex-wrap: wrap; gap: 14px 28px; align-items: flex-start }
@@ -78,8 +79,13 @@ def _opening(comparison: Comparison) -> Iterator[str]:
 
 
 def _pictures(comparison: Comparison, folder: Path, names: Mapping[str, str]) -> Iterator[str]:
-    yield "<h2>Group means</h2><p>Maximum projections, on one linear intensity scale.</p>"
-    yield _panel(folder, "means", "The mean of each group")
+    yield (
+        "<h2>Group means</h2><p>Maximum projections, and then the slice through the first region "
+        "that is plotted below. In each figure, the groups share one linear intensity scale.</p>"
+    )
+    means = _panel(folder, "means", "Projections of each group's mean")
+    section = _panel(folder, "section", "A slice of each group's mean")
+    yield f'<div class="row">{means}{section}</div>'
     for contrast in comparison.contrasts:
         title, name = f"{contrast.group} against {comparison.control}", names[contrast.group]
         yield (
@@ -96,8 +102,8 @@ def _pictures(comparison: Comparison, folder: Path, names: Mapping[str, str]) ->
 def _findings(comparison: Comparison, folder: Path) -> Iterator[str]:
     rows = [
         (
-            *(f.region.key, f.region.name, f.group, f.quantity, wording.figures(f.ratio)),
-            f"{wording.figures(f.low)} to {wording.figures(f.high)}",
+            *(f.region.key, f.region.name, f.group, f.quantity, wording.ratio_text(f.ratio)),
+            f"{wording.ratio_text(f.low)} to {wording.ratio_text(f.high)}",
             wording.p_value(f.p_adjusted).removeprefix("p ").removeprefix("= "),
         )
         for f in comparison.findings

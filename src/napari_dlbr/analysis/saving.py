@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from napari_dlbr.analysis.comparison import QUANTITIES, Comparison, Contrast, Quantity
-from napari_dlbr.analysis.figures import difference_panel, dot_panel, mean_panels
+from napari_dlbr.analysis.figures import difference_panel, dot_panel, mean_panels, section_panel
 from napari_dlbr.analysis.measure import cells
 from napari_dlbr.analysis.names import list_some
 from napari_dlbr.analysis.outputs import file_names, output_folder
@@ -33,7 +33,9 @@ def save_comparison(comparison: Comparison, out: str | Path, progress: Progress 
         for name, mean in comparison.means.items():
             write_volume(mean, folder / "images" / f"mean-{names[name]}.ome.tif", compress=True)
         means, *merges = mean_panels(comparison)
-        panels = {"means": means, "dots": dot_panel(comparison, _plots(comparison))}
+        plots = _plots(comparison)
+        panels = {"means": means, "dots": dot_panel(comparison, plots)}
+        panels["section"] = section_panel(comparison, plots[0][1])
         for contrast, merge in zip(comparison.contrasts, merges, strict=True):
             name = names[contrast.group]
             panels[f"merge-{name}"] = merge

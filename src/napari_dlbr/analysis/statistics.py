@@ -8,6 +8,10 @@ in which *any* test, of a region's intensity, its volume or a voxel, comes out a
 A test of ranks with Bonferroni's correction could never succeed with six brains against six:
 its smallest p-value, 2 in 924, would be multiplied by some 300 regions. The maximum statistic
 reaches 2 in 924 however many tests there are, and needs no normal distribution.
+
+The statistic is Welch's t, with its standard error raised to the typical one where it is less.
+Among thousands of tests on a few brains, some have almost no spread by chance, and their huge t
+would set the bar for all the others. The permutations stay exact with any statistic.
 """
 
 import warnings
@@ -25,6 +29,7 @@ LEAST_BRAINS = 2
 _DEALINGS = 1000
 _DEALINGS_PER_CONTRAST = 200
 _SCORES_AT_ONCE = 100_000
+_LEAST_VARIANCE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +49,11 @@ class Family:
     scores: np.ndarray
     changes: np.ndarray
     maxima: np.ndarray
+
+    def standardised(self, scores: np.ndarray) -> np.ndarray:
+        """Scores on the scale of their own maxima, or the many voxels would drown the regions."""
+        middle, high = np.quantile(self.maxima, (0.5, 0.9))
+        return np.asarray((scores - middle) / max(high - middle, 1))
 
 
 def ratios(logs: np.ndarray, in_group: np.ndarray) -> Ratios:
@@ -91,22 +101,25 @@ class Permutations:
         """The least adjusted p-value that any data could give."""
         return min(self._contrasts / len(self._dealings), 1)
 
-    def family(self, parts: Iterable[np.ndarray]) -> Family:
-        """Score (brain, column) logarithms, which come a few columns at a time."""
+    def family(self, logs: np.ndarray, parts: Iterable[np.ndarray] | None = None) -> Family:
+        """Score the columns of (brain, column) logarithms.
+
+        Where they are too many for memory, they come in `parts`, and `logs` is a sample of them.
+        """
+        typical = self._typical(logs[:, _testable(logs, self.in_group) & _varies(logs)])
         scores, changes, maxima = [], [], np.zeros(len(self._dealings), np.float32)
         width = _SCORES_AT_ONCE // len(self._dealings) + 1
-        for logs in parts:
-            score, change = np.full((2, logs.shape[1]), np.nan, np.float32)
-            testable = _testable(logs, self.in_group)
-            tested = logs[:, testable]
+        for part in parts or [logs]:
+            score, change = np.full((2, part.shape[1]), np.nan, np.float32)
+            testable, whole = _testable(part, self.in_group), np.isfinite(part).all(axis=0)
+            tested = part[:, testable]
             means = [np.nanmean(tested[rows], axis=0) for rows in (self.in_group, ~self.in_group)]
             change[testable], score[testable] = means[0] - means[1], 0
-            testable[testable] = np.nanmax(tested, axis=0) - np.nanmin(tested, axis=0) > 1e-6
-            whole = np.isfinite(logs).all(axis=0)
+            testable &= _varies(part)
             for columns in map(np.flatnonzero, (testable & whole, testable & ~whole)):
                 for start in range(0, len(columns), width):
                     some = columns[start : start + width]
-                    dealt = _scores(logs[:, some], self._dealings)
+                    dealt = _scores(part[:, some], self._dealings, typical)
                     score[some] = dealt[0]
                     np.maximum(maxima, dealt.max(axis=1), out=maxima)
             scores.append(score)
@@ -118,17 +131,26 @@ class Permutations:
 
         A test whose ratio is within `smallest_change` percent of 1 gets a p-value of 1.
         """
-        # Each family is scaled by its own maxima, or the many voxels would drown the regions.
-        scales = [max(np.quantile(family.maxima, 0.9), 1.0) for family in families]
-        pairs = list(zip(families, scales, strict=True))
-        null = np.sort(np.max([family.maxima / scale for family, scale in pairs], axis=0))
+        null = np.sort(np.max([each.standardised(each.maxima) for each in families], axis=0))
         found = []
-        for family, scale in pairs:
-            beaten = np.searchsorted(null, family.scores / scale * (1 - 1e-4))
+        for family in families:
+            beaten = np.searchsorted(null, family.standardised(family.scores * (1 - 1e-4)))
             p = np.minimum(self._contrasts * (len(null) - beaten) / len(null), 1)
             p[np.abs(family.changes) < np.log1p(smallest_change / 100)] = 1
             found.append(np.where(np.isnan(family.scores), np.nan, p))
         return found
+
+    def _typical(self, logs: np.ndarray) -> np.ndarray:
+        """For each dealing, the median squared standard error of the columns.
+
+        Each column weighs by its brightness: the logarithms of dark ones are mostly noise.
+        """
+        least = np.full((len(self._dealings), 1), _LEAST_VARIANCE, np.float32)
+        if not logs.size:
+            return least
+        variances, weights = _welch(logs, self._dealings)[1], np.exp(np.nanmean(logs, axis=0))
+        medians = np.quantile(variances, 0.5, axis=1, weights=weights, method="inverted_cdf")
+        return np.asarray(np.maximum(least, medians[:, None]))
 
 
 def brains_needed(contrasts: int) -> int:
@@ -145,24 +167,38 @@ def _testable(logs: np.ndarray, in_group: np.ndarray) -> np.ndarray:
     return np.asarray(fewest >= LEAST_BRAINS)
 
 
-def _scores(logs: np.ndarray, dealings: np.ndarray) -> np.ndarray:
-    """The size of Welch's t for each (dealing, column), as a normal score.
+def _varies(logs: np.ndarray) -> np.ndarray:
+    return np.asarray(np.fmax.reduce(logs) - np.fmin.reduce(logs) > 1e-6)
 
-    The normal score (Wallace's) puts columns that fewer brains show on the same scale. SciPy's
-    own permutation test would take minutes over the voxels; this is three matrix products.
+
+def _scores(logs: np.ndarray, dealings: np.ndarray, typical: np.ndarray) -> np.ndarray:
+    """The square of t for each (dealing, column), as that of a normal score (Wallace's).
+
+    The normal score puts columns that fewer brains show on the same scale as the rest.
+    """
+    squares, variances = _welch(logs, dealings)
+    freedom = np.isfinite(logs).sum(axis=0, dtype=np.float32) - 2
+    squares /= np.maximum(variances, typical, out=variances) * freedom
+    return np.asarray(np.log1p(squares, out=squares) * (freedom - 0.5))
+
+
+def _welch(logs: np.ndarray, dealings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each (dealing, column): the squares of the difference and of its standard error.
+
+    SciPy's own permutation test would take minutes over the voxels. This is three matrix products.
     """
     seen = np.isfinite(logs)
-    totals = seen.sum(axis=0, dtype=np.float32)
     values = np.where(seen, logs - np.nanmean(logs, axis=0), 0).astype(np.float32)
-    values /= np.sqrt(np.square(values).sum(axis=0))  # their sum is now 0, and their squares' 1
-    first = np.float32(dealings[0].sum()) if seen.all() else dealings @ seen.astype(np.float32)
-    second = (totals[0] if seen.all() else totals) - first
-    enough = np.minimum(first, second) >= LEAST_BRAINS
-    first, second = np.maximum(first, LEAST_BRAINS), np.maximum(second, LEAST_BRAINS)
-    sums = np.square(dealings @ values)
-    squares = dealings @ np.square(values)
+    if seen.all():
+        first, total = np.float32(dealings[0].sum()), np.float32(len(logs))
+    else:
+        first, total = dealings @ seen.astype(np.float32), seen.sum(axis=0, dtype=np.float32)
+    enough = np.minimum(first, total - first) >= LEAST_BRAINS
+    first, second = np.maximum(first, LEAST_BRAINS), np.maximum(total - first, LEAST_BRAINS)
+    # Each column sums to zero, so the second group's sum is minus the first's.
+    sums, squares = np.square(dealings @ values), np.square(values)
     a, b = 1 / (first * (first - 1)), 1 / (second * (second - 1))
-    variances = squares * (a - b) + b - sums * (a / first + b / second)
+    variances = (dealings @ squares) * (a - b) + b * squares.sum(axis=0)
+    variances -= sums * (a / first + b / second)
     sums *= enough * (1 / first + 1 / second) ** 2
-    sums /= np.maximum(variances, 1e-7) * (totals - 2)
-    return np.asarray(np.sqrt(np.log1p(sums, out=sums) * (totals - 2.5)))
+    return sums, variances

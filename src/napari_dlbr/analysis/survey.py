@@ -81,6 +81,7 @@ class Survey:
         stretch = None if self.scan.raw else self._raw_voxels_per_voxel(cells)
         arrays = [*self.blocks.sums, self.blocks.counts, self.blocks.sizes]
         totals = np.zeros((len(arrays), 2 * len(zones.regions.painted) + 2))
+        sampled = np.zeros(totals.shape[1])
         step = _BLOCKS_AT_ONCE // weights.shape[1] + 1
         for start in range(0, len(cells), step):
             some = slice(start, start + step)
@@ -94,10 +95,18 @@ class Survey:
             for total, array in zip(totals, arrays, strict=True):
                 values = array.ravel()[where] * (share if array is arrays[-1] else share * known)
                 total += np.bincount(codes, values, len(total))
-        *sums, counts, sizes = totals[:, 2:].reshape(len(arrays), -1, 2)
+            if stretch is not None:
+                sampled += np.bincount(codes, self.blocks.sizes.ravel()[where], len(sampled))
         raw_grid = self.scan.transform.specimen_grid
         inside = self.scan.volume.grid.contains(self._map.to_specimen(zones.points))
         within = np.bincount(zones.owners, inside) / np.bincount(zones.owners)
+        by_zone = totals[:, 2:].reshape(len(arrays), -1, 2)
+        if stretch is not None:
+            # The registered voxels catch a little more or less of a small region than there is.
+            caught = sampled[2:].reshape(-1, 2).sum(axis=1) * np.prod(self.scan.volume.grid.spacing)
+            there = within * zones.sizes * np.prod(zones.grid.spacing)
+            by_zone *= np.divide(there, caught, out=np.ones_like(there), where=caught > 0)[:, None]
+        *sums, counts, sizes = by_zone
         return RegionSums(np.array(sums), counts, sizes, within, float(np.prod(raw_grid.spacing)))
 
     @cached_property

@@ -21,6 +21,10 @@ def figures(value: float, digits: int = 3) -> str:
     return np.format_float_positional(value, digits, unique=False, fractional=False, trim="-")
 
 
+def ratio_text(ratio: float) -> str:
+    return f"{ratio:.2f}" if 0.1 <= ratio < 10 else figures(ratio, 2)
+
+
 def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
 
@@ -57,10 +61,7 @@ def _clause(comparison: Comparison, finding: Finding) -> str:
     else:
         relative = f", relative to {comparison.normalised_to}," if comparison.normalised_to else ""
         subject, quality = f"In {place}, {comparison.channel}{relative}", "bright"
-    low, high, ratio = (
-        f"{x:.2f}" if 0.1 <= x < 10 else figures(x, 2)
-        for x in (finding.low, finding.high, finding.ratio)
-    )
+    low, high, ratio = map(ratio_text, (finding.low, finding.high, finding.ratio))
     bound = ""
     if finding.quantity == "intensity" and reaches_floor(comparison, finding.group)[finding.index]:
         bound = "about "
@@ -92,7 +93,7 @@ def result_line(comparison: Comparison, contrast: Contrast, quantity: Quantity, 
     name = f"{contrast.group}: " if len(comparison.contrasts) > 1 else ""
     if np.isnan(tests.ratio[index]):
         return f"{name}imaged in too few brains"
-    return f"{name}×{figures(tests.ratio[index])}, adjusted {p_value(tests.p_adjusted[index])}"
+    return f"{name}×{ratio_text(tests.ratio[index])}, adjusted {p_value(tests.p_adjusted[index])}"
 
 
 def voxel_sentence(comparison: Comparison, contrast: Contrast) -> str:
@@ -174,7 +175,8 @@ def methods_paragraph(comparison: Comparison) -> str:
         f"Voxels of {voxel} µm were tested likewise, after smoothing with a Gaussian of "
         f"SD {figures(SMOOTHING_STEPS * comparison.step, 2)} µm.",
         f"The family-wise error rate over all intensities, volumes and voxels was held at "
-        f"{ALPHA:.0%} by the maximum statistic over {dealt} permutations of the brains' groups"
+        f"{ALPHA:.0%} by the maximum statistic (Welch's t, with standard errors raised to at "
+        f"least their median) over {dealt} permutations of the brains' groups"
         + (", with Bonferroni's correction across groups." if len(permutations) > 1 else "."),
         options.smallest_change
         and f"Changes of less than {options.smallest_change:g}% were not counted as findings.",
