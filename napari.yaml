@@ -12,6 +12,9 @@ contributions:
     - id: napari-dlbr.review
       title: Review and repair a batch
       python_name: napari_dlbr.gui.review:ReviewDock
+    - id: napari-dlbr.compare
+      title: Compare groups of brains
+      python_name: napari_dlbr.gui.compare:CompareDock
     - id: napari-dlbr.train
       title: Train a registration network
       python_name: napari_dlbr.gui.study:TrainDock
@@ -30,6 +33,9 @@ contributions:
       tabify: true
     - command: napari-dlbr.review
       display_name: Review
+      tabify: true
+    - command: napari-dlbr.compare
+      display_name: Compare
       tabify: true
     - command: napari-dlbr.train
       display_name: Train
@@ -53,4 +59,5 @@ contributions:
       - command: napari-dlbr.register
     napari/layers/measure:
       - command: napari-dlbr.review
+      - command: napari-dlbr.compare
       - command: napari-dlbr.benchmark

@@ -29,7 +29,7 @@ from napari_dlbr.gui.reader import get_reader
 from napari_dlbr.io.summary import load_outcomes
 from napari_dlbr.workflows.repair import raw_stack
 
-DOCKS = ["Register", "Review", "Train", "Benchmark"]
+DOCKS = ["Register", "Review", "Compare", "Train", "Benchmark"]
 
 
 @pytest.fixture
