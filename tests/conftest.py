@@ -18,9 +18,9 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _own_environment():
+def _own_environment(tmp_path_factory):
     """A Dask cluster leaves OMP_NUM_THREADS=1 behind, and later children would round otherwise."""
-    with patch.dict(os.environ):
+    with patch.dict(os.environ, DLBR_CACHE=str(tmp_path_factory.getbasetemp() / "user cache")):
         yield
 
 

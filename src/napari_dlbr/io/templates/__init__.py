@@ -22,6 +22,7 @@ from napari_dlbr.io.stacks.companions import read_mask
 from napari_dlbr.io.stacks.reading import read_grid
 from napari_dlbr.io.templates import larvalign
 from napari_dlbr.io.templates.automatic import automatic_landmarks
+from napari_dlbr.io.templates.cache import TemplateImages, cached_images
 from napari_dlbr.io.templates.stand_in import draw_stand_in, draw_stand_in_regions
 from napari_dlbr.io.versions import check_version
 
@@ -54,7 +55,7 @@ def load_template(
                 f"There is no template '{source}'. Name larvalign, stand-in, a folder or an image."
             )
         if not path.is_dir() or find_stacks([path]) == [path]:
-            return make_template(read_stack(path, voxel_size=voxel_size), None, marks)
+            return _assemble(_read_images(path, None, voxel_size, path.name), marks, None)
         return _load_folder(path, voxel_size, marks)
     except MissingVoxelSize as error:
         raise UsageError(str(error).replace("`voxel_size`", "`template_voxel_size`")) from error
@@ -72,6 +73,11 @@ def make_template(
 
     Larvalign, at any resolution, gets the shipped landmarks and regions unless others are given.
     """
+    return _assemble(_identify(volume, mask), landmarks, regions)
+
+
+def _identify(volume: Volume, mask: Volume | None) -> TemplateImages:
+    """Check a template's images, and hash them."""
     if len(volume.data) > 1:
         raise UsageError(
             f"The template {volume.name} has {len(volume.data)} channels. "
@@ -84,19 +90,25 @@ def make_template(
                 raise UsageError(f"The {what}template {volume.name} is empty. Check the file.")
             digest.update(f"{part.data.dtype} {part.grid}".encode())
             digest.update(np.ascontiguousarray(part.data).data)
+    return TemplateImages(volume, mask, digest.hexdigest(), larvalign.is_larvalign(volume))
+
+
+def _assemble(
+    images: TemplateImages, landmarks: Landmarks | None, regions: Regions | None
+) -> Template:
+    volume, mask, known = images.volume, images.mask, images.is_larvalign
     if landmarks is not None and not volume.grid.contains(landmarks.points).any():
         raise UsageError(
             f"No landmark lies inside the template {volume.name}. "
             "Give x, y and z in micrometres, in the template's own frame."
         )
-    known = larvalign.is_larvalign(volume)
     if landmarks is None or landmarks.kind == "supplied":
         own = larvalign.larvalign_landmarks() if known else automatic_landmarks(mask or volume)
         landmarks = own if landmarks is None else _completed(landmarks, own, on_larvalign=known)
     divisions = larvalign.larvalign_divisions() if known else None
     if known and regions is None:
         regions = larvalign.larvalign_regions()
-    return Template(volume, mask, landmarks, digest.hexdigest(), regions, divisions)
+    return Template(volume, mask, landmarks, images.checksum, regions, divisions)
 
 
 def save_template(template: Template, folder: str | Path) -> None:
@@ -147,17 +159,28 @@ def _load_folder(
         raise UsageError(
             f"{folder} holds no image named template.*. Rename the image, or name it directly."
         )
-    grid = read_grid(image_path, voxel_size)
-    with ThreadPoolExecutor(1, "dlbr-read") as reader:  # unpacking each takes most of a second
-        image = reader.submit(read_stack, image_path, voxel_size=voxel_size)
-        mask = None if mask_path is None else read_mask(mask_path, grid)
-    volume = replace(image.result(), name=folder.resolve().name)
+    images = _read_images(image_path, mask_path, voxel_size, folder.resolve().name)
     tables = [path for path in folder.iterdir() if path.name.casefold() == "landmarks.csv"]
     if landmarks is None and tables:
         landmarks = read_landmarks(tables[0])
     labels = regions_file(folder)
-    regions = None if labels is None else read_regions(labels, volume)
-    return make_template(volume, mask, landmarks, regions)
+    regions = None if labels is None else read_regions(labels, images.volume)
+    return _assemble(images, landmarks, regions)
+
+
+def _read_images(
+    image: Path, mask: Path | None, voxel_size: Sequence[float] | None, name: str
+) -> TemplateImages:
+    grid = read_grid(image, voxel_size)
+
+    def read() -> TemplateImages:
+        with ThreadPoolExecutor(1, "dlbr-read") as reader:  # unpacking each takes most of a second
+            volume = reader.submit(read_stack, image, voxel_size=voxel_size)
+            outline = None if mask is None else read_mask(mask, grid)
+        return _identify(replace(volume.result(), name=name), outline)
+
+    images = cached_images([path for path in (image, mask) if path], grid, read)
+    return replace(images, volume=replace(images.volume, name=name))
 
 
 def regions_file(folder: Path) -> Path | None:

@@ -1,7 +1,6 @@
 """The Larvalign template (Muenzing et al. 2017). It states no licence, so it is fetched."""
 
 import hashlib
-import os
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -19,6 +18,7 @@ from napari_dlbr.io.labels import read_credit, table_path
 from napari_dlbr.io.landmarks import read_landmarks
 from napari_dlbr.io.region_tables import read_region_table
 from napari_dlbr.io.stacks import read_stack
+from napari_dlbr.io.templates.cache import cache_folder
 from napari_dlbr.io.transforms import load_transform
 
 IMAGE, MASK = "AtlasImgMedian.mhd", "AtlasImgMedian_Mask.mhd"
@@ -46,7 +46,7 @@ def fetch_larvalign(progress: Progress = silent) -> Path:
     """The folder that holds the template, which is downloaded the first time."""
     import pooch
 
-    folder = Path(os.environ.get("DLBR_CACHE") or pooch.os_cache("napari-dlbr")) / "larvalign"
+    folder = cache_folder() / "larvalign"
 
     def download(url: str, output: str, registry: object) -> None:
         pooch.HTTPDownloader(timeout=30)(url, output, registry)

@@ -1,0 +1,93 @@
+"""Keep large templates unpacked on disk, because unpacking and hashing one takes seconds."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from napari_dlbr.core.errors import DlbrError
+from napari_dlbr.core.grid import Grid
+from napari_dlbr.core.volume import Volume
+from napari_dlbr.io.atomic import remove_partial, staged
+from napari_dlbr.io.stacks import stack_files
+
+FORMAT_VERSION = 1
+LEAST_VOXELS = 2**25
+"""Smaller templates are read afresh."""
+
+_MOST_ENTRIES = 2
+_FACTS_FILE = "facts.json"
+
+
+@dataclass(frozen=True, eq=False)
+class TemplateImages:
+    """A template's images, and what takes a pass over all their voxels to know."""
+
+    volume: Volume
+    mask: Volume | None
+    checksum: str
+    is_larvalign: bool
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("DLBR_CACHE") or user_cache_path("napari-dlbr"))
+
+
+def cached_images(
+    stacks: Sequence[Path], grid: Grid, read: Callable[[], TemplateImages]
+) -> TemplateImages:
+    """Return `read()`, which gives the images in `stacks`; or its answer for the same content."""
+    if np.prod(grid.shape) < LEAST_VOXELS:
+        return read()
+    key = hashlib.sha256(f"{FORMAT_VERSION} {version('napari-dlbr')} {grid}".encode())
+    for file in (file for stack in stacks for file in stack_files(stack)):
+        try:
+            with file.open("rb") as content:
+                key.update(hashlib.file_digest(content, "sha256").digest())
+        except OSError:
+            return read()  # it says what is wrong
+    entry = cache_folder() / "unpacked" / key.hexdigest()[:32]
+    with suppress(OSError, ValueError, KeyError, TypeError, EOFError):
+        return _load(entry)
+    images = read()
+    with suppress(DlbrError, OSError):  # a cache that cannot be written only costs time
+        _save(images, entry)
+    return images
+
+
+def _load(entry: Path) -> TemplateImages:
+    facts = json.loads((entry / _FACTS_FILE).read_bytes())
+    volume, *mask = (
+        Volume(
+            np.asarray(np.load(entry / f"{number}.npy", mmap_mode="c")),
+            Grid(**image["grid"]),
+            tuple(image["channels"]),
+        )
+        for number, image in enumerate(facts["images"])
+    )
+    return TemplateImages(volume, next(iter(mask), None), facts["checksum"], facts["is_larvalign"])
+
+
+def _save(images: TemplateImages, entry: Path) -> None:
+    volumes = [volume for volume in (images.volume, images.mask) if volume is not None]
+    if any(volume.imaged is not None for volume in volumes):
+        return
+    remove_partial(entry.parent)
+    others = sorted(entry.parent.glob("[!.]*"), key=lambda path: path.stat().st_mtime, reverse=True)
+    for old in (entry, *others[_MOST_ENTRIES - 1 :]):
+        shutil.rmtree(old, ignore_errors=True)
+    with staged(entry) as partial:
+        partial.mkdir()
+        for number, volume in enumerate(volumes):
+            np.save(partial / f"{number}.npy", volume.data)
+        described = [{"grid": asdict(v.grid), "channels": v.channels} for v in volumes]
+        facts = {"checksum": images.checksum, "is_larvalign": images.is_larvalign}
+        (partial / _FACTS_FILE).write_text(json.dumps(facts | {"images": described}))
