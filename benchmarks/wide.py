@@ -4,6 +4,7 @@ A cell holds those three times in seconds. "Limit" is what the usual size would 
 were only read and written, or for a network if all its arithmetic ran as fast as one convolution.
 """
 
+import json
 import os
 import shutil
 import tempfile
@@ -78,7 +79,11 @@ def sizes(args: Namespace) -> list[Size]:
 
 def linked(result: Path, batch: Path, count: int) -> Path:
     for number in range(count):
-        shutil.copytree(result, batch / str(number), copy_function=os.link)
+        copy = shutil.copytree(result, batch / str(number), copy_function=os.link)
+        report = json.loads((copy / "report.json").read_bytes())
+        report["provenance"]["input"]["sha256"] = f"{number:064}"  # or they count as one brain
+        (copy / "report.json").unlink()
+        (copy / "report.json").write_text(json.dumps(report))
     return batch
 
 

@@ -322,3 +322,18 @@ def test_an_image_reaches_vfb_in_one_step(run, on_larvalign, shared_data, tmp_pa
     painted = dlbr.read_stack(shared_data / "vfb-l3" / "domains.nrrd").data[0, ::3, ::3, ::3]
     both = (found > 0) & (found <= 255)
     assert both.sum() > 10_000 and (found[both] == painted[both]).mean() > 0.85
+
+
+def test_a_moved_templates_own_regions_are_not_replaced_by_the_shipped(
+    shared_data, halves, tmp_path
+):
+    larvalign = dlbr.load_template(shared_data / "larvalign-256")
+    dlbr.save_template(
+        replace(larvalign, regions=read_regions(halves, larvalign.volume)), tmp_path / "mine"
+    )
+    stack = dlbr.make_specimen(larvalign, "good", voxel_size=(5, 5, 5)).volume
+    result = dlbr.Registrar(tmp_path / "mine", dlbr.Settings(affine_only=True)).register(stack)
+    dlbr.save_result(result, tmp_path / "result")
+    (tmp_path / "mine").rename(tmp_path / "moved")
+    with pytest.raises(dlbr.UsageError, match="moved or changed"):
+        regions_of_result(tmp_path / "result")

@@ -30,7 +30,9 @@ def test_other_content_or_another_voxel_size_is_another_template(folder, tmp_pat
     first = dlbr.load_template(folder)
     wider = dlbr.load_template(folder, voxel_size=(20, 20, 20))
     (folder / "mask.nrrd").unlink()
-    dlbr.write_volume(replace(first.mask, data=first.volume.data[..., ::-1, :]), folder / "mask.nrrd")
+    dlbr.write_volume(
+        replace(first.mask, data=first.volume.data[..., ::-1, :]), folder / "mask.nrrd"
+    )
     assert len({first.checksum, wider.checksum, dlbr.load_template(folder).checksum}) == 3
     assert len(list((tmp_path / "cache" / "unpacked").iterdir())) == 2
 

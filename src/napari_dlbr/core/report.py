@@ -102,6 +102,8 @@ class Provenance(Record, frozen=True):
     input: Source
     template: str
     template_sha256: str
+    own_regions: bool = False
+    """Whether the template brought regions of its own, so that the shipped ones do not apply."""
     weights_sha256: str | None
     mask_sha256: str | None = None
     fingerprint: str

@@ -41,4 +41,5 @@ def find_regions(folder: str | Path, labels: str | Path | None = None) -> Region
         if template.checksum == report.provenance.template_sha256:
             return template.regions
         return None
-    return larvalign.larvalign_regions() if is_on_larvalign(folder) else None
+    shipped = not report.provenance.own_regions and is_on_larvalign(folder)
+    return larvalign.larvalign_regions() if shipped else None

@@ -47,23 +47,25 @@ def _runs_alike(report: Report, other: Report) -> bool:
 
 
 def doubt_of(flag: Flag) -> str | None:
-    """Return "pose" or "channel" for a flag that only the search for the brain can raise."""
+    """Return the kind of a flag that only the search for the brain can raise."""
     # Format version 1 filed the doubt about the channel under "stain".
     if "was taken as the reference stain" in flag.message:
         return "channel"
-    return flag.kind if flag.kind in ("pose", "channel") else None
+    return flag.kind if flag.kind in ("pose", "channel", "second-brain") else None
 
 
 def keep_doubts(result: Result, earlier: Report) -> Result:
     """Keep an earlier report's doubts, which a refit from its map cannot see, until settled.
 
-    Naming the channel settles that one. Three pairs that do not lie on a line settle the pose.
+    Naming the channel settles that one, a mask settles a second brain, and three pairs that do
+    not lie on a line settle the pose.
     """
     report = result.report
     points = np.array([p for edit in report.provenance.edits for p in edit.template_points])
     apart = _APART * result.transform.template_grid.extent.max()
     settled = {
         "channel": report.settings.get("channel") is not None,
+        "second-brain": report.settings.get("mask") is not None,
         "pose": len(points) > 2 and np.linalg.matrix_rank(points - points[0], tol=apart) > 1,
     }
     doubts = [f for f in earlier.flags if (kind := doubt_of(f)) and not settled[kind]]

@@ -21,6 +21,7 @@ from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.stacks import read_stack, renumbered_series, stack_files
 from napari_dlbr.io.templates import load_template
+from napari_dlbr.io.templates.larvalign import larvalign_regions
 from napari_dlbr.workflows.stopwatch import Stopwatch
 
 
@@ -97,6 +98,7 @@ def provenance(
     """Record exactly what a map was made from, and with what."""
     fit = hashlib.sha256(read.source.sha256.encode() + transform.affine.tobytes())
     fit.update(transform.field.vectors.tobytes() if transform.field else b"")
+    shipped_regions = None if template.divisions is None else larvalign_regions()
     direction = read.volume.slice_direction or "Slices are taken to run as the stack's grid says."
     if settings.reversed_slices:
         way = "forwards" if read.volume.grid.mirrored else "backwards"
@@ -105,6 +107,7 @@ def provenance(
         input=read.source,
         template=template.name,
         template_sha256=template.checksum,
+        own_regions=template.regions is not shipped_regions,
         weights_sha256=weights_sha256,
         mask_sha256=hash_stack(settings.mask) if settings.mask else None,
         fingerprint=fit.hexdigest(),
