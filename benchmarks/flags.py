@@ -1,84 +1,160 @@
-"""Whether wrong results are flagged, and whether two landmark pairs repair them."""
+"""How well scans of every kind are fitted, whether wrong results are flagged, and repairs."""
 
 import tempfile
 from argparse import Namespace
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from common import TIERS, larvalign, print_table, run_parts
+from scipy.ndimage import gaussian_filter1d
 
 import napari_dlbr as dlbr
-from napari_dlbr.stages.assess.regions import region_numbers
+from napari_dlbr.core.grid import make_affine
+from napari_dlbr.fitting.affine import polish_pose, turn
+from napari_dlbr.fitting.divisions import divisions_at
+from napari_dlbr.fitting.fit import Doubts, Fit
+from napari_dlbr.stages.assess.flags import judge
+from napari_dlbr.stages.assess.regions import gather_evidence
 from napari_dlbr.study.synthetic.specimens import Specimen
 
-VOXEL = (2.2, 1.8, 1.8)
-WRONG_UM = 10
-DAMAGE = (None, "bent", "dim", "torn", "cut-off", "bent", "dim", None, "bent", "wrong-channel")
-INTACT = (None, "bent", "dim")
-# The default seldom errs on an intact brain, so weaker settings supply more wrong results.
-WEAKER = {"bent": ("network only", {"refine": False})} | dict.fromkeys(
-    (None, "dim"), ("affine only", {"affine_only": True})
-)
+VOXEL = (2.8, 2.4, 2.4)
+FOUND_UM, WRONG_UM = 3, 10
+LEAST_POINTS = 20
+PARTS = ("lobes", "lobe", "thorax", "cord")
+SIZES = (0.3, 0.35, 0.45, 0.55, 0.7, 1.3, 1.5)
 
 
-def regional_errors(
-    specimen: Specimen, transform: dlbr.Transform, template: dlbr.Template
-) -> dict[str, float]:
-    names, numbers = region_numbers(template.landmarks, torch.tensor(specimen.points).float())
-    errors = specimen.errors(transform)
-    return {name: errors[numbers == number].mean() for number, name in enumerate(names)}
+@dataclass(frozen=True)
+class Case:
+    """Errors are in the template's µm. `worst` is the mean of the worst division."""
+
+    mean: float
+    worst: float
+    estimated: float
+    status: str
+    kinds: list[str]
 
 
-def tally(args: Namespace, seeds: range) -> None:
-    """A result is wrong if some region's mean error is above 10 µm."""
-    template, counts = larvalign(args.data), Counter()
-    for seed in seeds:
-        damage = DAMAGE[seed % len(DAMAGE)]
+def kinds_of_scan() -> Iterator[tuple[str, dict[str, object]]]:
+    """The options of lifelike specimens. Their seeds and tiers go in turn."""
+    yield from [("Whole", {})] * 18
+    yield from [("Cut by the field of view", {"part": part}) for part in PARTS] * 5
+    yield from [("Dissected", {"part": part, "dissected": True}) for part in PARTS] * 5
+    yield from [("Discs and ring gland", {"attached": True})] * 12
+    yield from [("Sizes 0.3 to 1.5", {"size": size}) for size in SIZES] * 2
+    yield from [("Bent", {"damage": "bent"})] * 6
+    yield from [("Membrane stain", {"stain": "membranes"})] * 3
+    yield from [("Nuclear stain", {"stain": "nuclei"})] * 3
+
+
+def spoilt(specimen: Specimen, seed: int) -> Iterator[tuple[str, Specimen]]:
+    """The same animal, scanned badly."""
+    volume, truth, grid = specimen.volume, specimen.truth, specimen.volume.grid
+    step = grid.shape[0] // (4 + seed % 2)
+    few = volume.data[:, step // 2 :: step]
+    spacing = np.multiply(grid.spacing, (step, 1, 1))
+    coarse = dlbr.Grid(few.shape[1:], spacing, grid.to_world((step // 2, 0, 0)))
+    yield "Four or five slices", replace(specimen, volume=dlbr.Volume(few, coarse))
+    blurred = gaussian_filter1d(volume.data, (12 + 4 * (seed % 4)) / grid.spacing[0], axis=1)
+    yield "Blurred in z", replace(specimen, volume=dlbr.Volume(blurred, grid))
+    if seed % 2:
+        mirror = make_affine(np.diag([-1, 1, 1]), (2 * grid.centre[0], 0, 0))
+        truth = replace(truth, affine=mirror @ truth.affine)
+        backwards = dlbr.Volume(volume.data[:, ::-1], grid)
+        yield "Slices reversed", replace(specimen, volume=backwards, truth=truth)
+
+
+def wrong_pose(registrar: dlbr.Registrar, specimen: Specimen, fit: Fit, seed: int) -> Fit:
+    """The default's deformation from the other face or end, with no word from the search."""
+    linear, centre = turn(180 * (seed % 4 > 0), seed % 4 == 0), specimen.points.mean(axis=0)
+    affine = fit.transform.affine @ make_affine(linear, centre - linear @ centre)
+    affine = polish_pose(registrar.target, fit.reduced, affine)
+    start = replace(fit, transform=replace(fit.transform, affine=affine), doubts=Doubts())
+    return registrar.deform(specimen.volume, start)
+
+
+def tally(args: Namespace, first_seed: int) -> None:
+    """A result is wrong if some division's mean error is above 10 µm."""
+    registrar = dlbr.Registrar(larvalign(args.data), dlbr.Settings(device=args.device))
+    cases: dict[str, list[Case]] = defaultdict(list)
+
+    def record(group: str, specimen: Specimen, fit: Fit, size: float = 1.0) -> None:
+        verdict = judge(gather_evidence(registrar.target, fit), specimen.volume, fit)
+        errors = specimen.errors(fit.transform) / size
+        numbers = divisions_at(registrar.template, specimen.points)
+        counts = np.bincount(numbers)
+        worst = (np.bincount(numbers, errors) / counts.clip(1))[counts >= LEAST_POINTS].max()
+        kinds = [flag.kind for flag in verdict.flags]
+        cases[group].append(Case(errors.mean(), worst, verdict.error_um, verdict.status, kinds))
+        with (args.cache / f"flags-{first_seed}.log").open("a", encoding="utf-8") as log:
+            print(group, specimen.volume.name, cases[group][-1], file=log)
+
+    for seed, (group, options) in enumerate(kinds_of_scan(), first_seed):
+        size = options.get("size", 1.0)
         specimen = dlbr.make_specimen(
-            template, TIERS[seed % 3], seed, voxel_size=VOXEL, damage=damage
+            registrar.target if args.device == "cpu" else registrar.template,
+            TIERS[seed % 3],
+            seed,
+            lifelike=True,
+            voxel_size=np.multiply(VOXEL, size),
+            **options,
         )
-        ways = [("default", {})] + ([WEAKER[damage]] if damage in WEAKER and seed % 20 < 10 else [])
-        for way, options in ways:
-            settings = dlbr.Settings(device=args.device, output_voxel_size=(8, 8, 8), **options)
-            try:
-                result = dlbr.register(specimen.volume, template, settings)
-            except dlbr.DlbrError:
-                counts[way, damage, "refused"] += 1
-                continue
-            worst = max(regional_errors(specimen, result.transform, template).values())
-            kind = "wrong" if worst > WRONG_UM else "right"
-            counts[way, damage, kind] += 1
-            counts[way, damage, kind, "flagged"] += result.report.status != "ok"
+        start = registrar.prealign(specimen.volume)
+        record(group, specimen, registrar.deform(specimen.volume, start), size)
+        # The default seldom errs on a sound scan, so wrong results have to be provoked.
+        if size == 1:
+            record("Any, with the affine alone", specimen, start)
+        if size == 1 and seed % 2 == 0:
+            record(
+                "Any, forced into a wrong pose",
+                specimen,
+                wrong_pose(registrar, specimen, start, seed),
+            )
+        for name, bad in spoilt(specimen, seed) if group == "Whole" else ():
+            record(name, bad, registrar.fit(bad.volume))
 
-    def shares(way: str, damage: str | None) -> Iterator[str]:
-        for kind in ("wrong", "right"):
-            yield f"{counts[way, damage, kind, 'flagged']} of {counts[way, damage, kind]}"
+    def flagged(chosen: list[Case]) -> str:
+        return f"{sum(each.status != 'ok' for each in chosen)} of {len(chosen)}"
 
-    groups = sorted({key[:2] for key in counts}, key=lambda g: (g[0] != "default", str(g)))
     print_table(
-        ["Specimens", "Settings", "Wrong, flagged", "Right, flagged", "Refused"],
-        ([g[1] or "sound", g[0], *shares(*g), counts[*g, "refused"]] for g in groups),
+        [
+            "Scans",
+            "Mean error",
+            "Within 3 µm",
+            "Worst division",
+            "Estimated",
+            "Wrong, not ok",
+            "Right, not ok",
+        ],
+        (
+            [
+                group,
+                float(np.mean([each.mean for each in found])),
+                f"{sum(each.mean < FOUND_UM for each in found)} of {len(found)}",
+                float(np.median([each.worst for each in found])),
+                float(np.median([each.estimated for each in found])),
+                flagged([each for each in found if each.worst > WRONG_UM]),
+                flagged([each for each in found if each.worst <= WRONG_UM]),
+            ]
+            for group, found in cases.items()
+        ),
     )
-    for label, kind, chosen in (
-        ("wrong results", "wrong", groups),
-        ("right results of intact brains", "right", [("default", each) for each in INTACT]),
-    ):
-        flagged, total = (sum(counts[*g, kind, *end] for g in chosen) for end in (["flagged"], []))
-        print(f"Flagged: {flagged} of {total} {label}.")
-    print()
+    remarked = {
+        name: sum("mirror" in each.kinds for each in found) for name, found in cases.items()
+    }
+    print("Remarks on a mirror image:", remarked, "\n")
 
 
 def calibration(args: Namespace) -> None:
-    """The specimens that the thresholds were set on."""
-    tally(args, range(5000, 5150))
+    """Seeds like those that the thresholds were set on."""
+    tally(args, 5100)
 
 
 def held_out(args: Namespace) -> None:
-    tally(args, range(1000, 1150))
+    tally(args, 1000)
 
 
 def repair(args: Namespace) -> None:

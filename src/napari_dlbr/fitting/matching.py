@@ -17,6 +17,7 @@ COVERED_POWER = 0.15
 
 _LEAST_VARIANCE = 2e-5
 _LEAST_MISFIT = 0.05
+_INVERTED, _INVERTED_NODES = -0.3, 0.8
 _HALF_WEIGHT_VARIANCE = 1e-3
 
 
@@ -57,6 +58,7 @@ class Matcher:
         device, values = target.device, fixed.values
         self.nodes = target.grid(2 * scale.level)
         self._window = partial(blur, sigma_vox=scale.window_nodes)
+        self._may_invert = scale.level <= 2
         self._grid = fixed.grid
         self._points = grid_points(fixed.grid, device).movedim(-1, 0).contiguous()
         self._down = regrid_matrices(fixed.grid, self.nodes, device)
@@ -90,10 +92,16 @@ class Matcher:
         f, ff, m, mm, fm = sums / self._window(imaged).clamp(min=0.05)
         fixed_variance = (ff - f * f).clamp(min=0) + _LEAST_VARIANCE
         variance = (mm - m * m).clamp(min=0) + _LEAST_VARIANCE
-        covariance = (fm - f * m).clamp(min=0)
-        gain = covariance / fixed_variance
-        misfit = (variance - gain * covariance).clamp(min=0) + _LEAST_MISFIT * variance
+        covariance = fm - f * m
         correlation = covariance / (variance * fixed_variance).sqrt()
+        # Another stain may be dark where the template's is bright. Early on, or in one window
+        # alone, that is far more likely to be a misplaced edge.
+        kept = correlation > 0
+        if self._may_invert:
+            kept |= blur(correlation, _INVERTED_NODES) < _INVERTED
+        gain = covariance * kept / fixed_variance
+        misfit = (variance - gain * covariance).clamp(min=0) + _LEAST_MISFIT * variance
+        correlation = correlation.clamp(min=0)
         return Match(gain, m - gain * f, misfit, correlation, imaged, mean[0], products[1:])
 
     def agreement(self, match: Match, where: Tensor | float = 1.0) -> float:
