@@ -17,7 +17,8 @@ from napari_dlbr.fitting.affine import polish_pose, turn
 from napari_dlbr.fitting.divisions import divisions_at
 from napari_dlbr.fitting.fit import Doubts, Fit
 from napari_dlbr.stages.assess.flags import judge
-from napari_dlbr.stages.assess.regions import gather_evidence
+from napari_dlbr.stages.assess.regions import Evidence, gather_evidence
+from napari_dlbr.stages.prealign.pose import Search
 from napari_dlbr.study.synthetic.specimens import Specimen
 
 VOXEL = (2.8, 2.4, 2.4)
@@ -81,14 +82,22 @@ def tally(args: Namespace, first_seed: int) -> None:
     registrar = dlbr.Registrar(larvalign(args.data), dlbr.Settings(device=args.device))
     cases: dict[str, list[Case]] = defaultdict(list)
 
-    def record(group: str, specimen: Specimen, fit: Fit, size: float = 1.0) -> None:
-        verdict = judge(gather_evidence(registrar.target, fit), specimen.volume, fit)
+    def record(
+        group: str,
+        specimen: Specimen,
+        fit: Fit,
+        size: float = 1.0,
+        evidence: Evidence | None = None,
+    ) -> None:
+        verdict = judge(evidence or gather_evidence(registrar.target, fit), specimen.volume, fit)
         errors = specimen.errors(fit.transform) / size
         numbers = divisions_at(registrar.template, specimen.points)
         counts = np.bincount(numbers)
         worst = (np.bincount(numbers, errors) / counts.clip(1))[counts >= LEAST_POINTS].max()
         kinds = [flag.kind for flag in verdict.flags]
-        cases[group].append(Case(errors.mean(), worst, verdict.error_um, verdict.status, kinds))
+        cases[group].append(
+            Case(float(errors.mean()), float(worst), verdict.error_um, verdict.status, kinds)
+        )
         with (args.cache / f"flags-{first_seed}.log").open("a", encoding="utf-8") as log:
             print(group, specimen.volume.name, cases[group][-1], file=log)
 
@@ -107,12 +116,15 @@ def tally(args: Namespace, first_seed: int) -> None:
         # The default seldom errs on a sound scan, so wrong results have to be provoked.
         if size == 1:
             record("Any, with the affine alone", specimen, start)
-        if size == 1 and seed % 2 == 0:
+        if size == 1 and seed % 5 < 2:
+            astray = wrong_pose(registrar, specimen, start, seed)
+            evidence = gather_evidence(registrar.target, astray)
+            # As the paper's affine is checked. The second row shows what the rest would notice.
+            doubts = Search(registrar.target).doubts_about(astray.reduced, astray.transform.affine)
             record(
-                "Any, forced into a wrong pose",
-                specimen,
-                wrong_pose(registrar, specimen, start, seed),
+                "Forced into a wrong pose", specimen, replace(astray, doubts=doubts), 1, evidence
             )
+            record("The same, with no search to compare", specimen, astray, 1, evidence)
         for name, bad in spoilt(specimen, seed) if group == "Whole" else ():
             record(name, bad, registrar.fit(bad.volume))
 
@@ -161,7 +173,7 @@ def repair(args: Namespace) -> None:
     """Bent cords whose fit is made to forget the bend, and two pairs, each clicked 2 µm off."""
     template, rows = larvalign(args.data), []
     marks = template.landmarks
-    cord = marks.points[np.array(marks.regions) == "cord tip"]
+    cord = marks.points[np.array(marks.regions) == "abdomen"]
     points = cord[[cord[:, 1].argmin(), cord[:, 1].argmax()]]
     for seed in range(1200, 1206):
         rng, tier = np.random.default_rng(seed), TIERS[seed % 3]

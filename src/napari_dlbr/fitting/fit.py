@@ -11,7 +11,7 @@ class Doubts:
     """What else the search found."""
 
     other_pose: float = 0.0
-    """The winner's misfit as a share of the next pose's, so that 1 is a tie."""
+    """The winner's misfit as a share of the next pose's, so that 1 is a tie, and more a defeat."""
     other_pose_um: float = 0.0
     """How far the next pose lies from the winner, on average."""
     other_channel: tuple[int, float] | None = None

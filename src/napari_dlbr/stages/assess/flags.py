@@ -11,14 +11,14 @@ import numpy as np
 
 from napari_dlbr.core.report import WHOLE, Flag, FlagKind, RegionScore, Status
 from napari_dlbr.core.volume import Volume
-from napari_dlbr.fitting.fit import Fit
+from napari_dlbr.fitting.fit import Doubts, Fit
 from napari_dlbr.stages.assess.optics import interleaved_channels
 from napari_dlbr.stages.assess.regions import Evidence
 
 _FAR_VOX, _LOST_VOX = 1.75, 3.0
 """An estimated error that is flagged in a region, and one that fails the brain as a whole."""
 _NO_BRAIN, _UNLIKE, _SAME_STAIN = 0.3, 0.45, 0.7
-_CLOSE_POSE, _CLOSE_CHANNEL = 0.72, 0.9
+_CLOSE_POSE, _BETTER_POSE, _CLOSE_CHANNEL = 0.72, 1.1, 0.9
 _USUAL_SIZE, _USUAL_DEPTH = (0.7, 1.43), (0.5, 1.6)
 _MISSING, _LEFT_OVER, _FOLDED, _STRETCH = 0.08, 0.3, 0.001, 2.3
 _BRIGHTENS, _BRIGHTENS_MUCH = 1.35, 4.0
@@ -39,7 +39,7 @@ def judge(evidence: Evidence, stack: Volume, fit: Fit) -> Verdict:
     errors = [_error(region) for region in evidence.regions]
     doubtful = fit.doubts.other_pose > _CLOSE_POSE
     error = max(*errors, fit.doubts.other_pose_um * doubtful)
-    if failure := _failure(evidence, doubtful):
+    if failure := _failure(evidence, fit.doubts):
         return Verdict("failed", [failure], error, "")
     flags = list(_search_flags(stack, fit))
     if cause := _scan_flag(evidence, stack, fit):
@@ -54,14 +54,20 @@ def judge(evidence: Evidence, stack: Volume, fit: Fit) -> Verdict:
     return Verdict(status, flags, error, _covers(evidence))
 
 
-def _failure(evidence: Evidence, doubtful: bool) -> Flag | None:
+def _failure(evidence: Evidence, doubts: Doubts) -> Flag | None:
     if evidence.agreement < _NO_BRAIN:
         return _flag(
             "no-brain",
             "No brain like the template was found. Check the channel, the voxel size and the "
             "template.",
         )
-    error = float(np.nanmedian(evidence.error.data))
+    if doubts.other_pose > _BETTER_POSE:
+        return _flag(
+            "pose",
+            f"The brain is probably in the wrong pose: another one, {doubts.other_pose_um:.0f} µm "
+            "away, fits better. Register it with `prealign=pose`.",
+        )
+    error, doubtful = float(np.nanmedian(evidence.error.data)), doubts.other_pose > _CLOSE_POSE
     if error > evidence.spacing * (_FAR_VOX if doubtful else _LOST_VOX) + evidence.blur_error:
         return _flag(
             "pose",

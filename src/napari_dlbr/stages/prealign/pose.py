@@ -8,6 +8,7 @@ from napari_dlbr.backend.image import Image
 from napari_dlbr.core.grid import apply_affine
 from napari_dlbr.fitting.affine import AFFINE, RIGID, AffineFitter, specimen_detail
 from napari_dlbr.fitting.divisions import divisions_at, divisions_named
+from napari_dlbr.fitting.fit import Doubts
 from napari_dlbr.fitting.matching import COVERED_POWER
 from napari_dlbr.fitting.target import Target
 from napari_dlbr.stages.prealign.centres import as_in_headers, from_centres
@@ -74,6 +75,14 @@ class Search:
         starts = from_centres(self.target, specimen, _CENTRED, mirror=self.mirror)
         return self.distinct(self._fitted(specimen, starts))
 
+    def doubts_about(self, specimen: Image, affine: np.ndarray) -> Doubts:
+        """Whether the search finds a better pose than one that was reached in another way."""
+        own, found = self._fitted(specimen, affine[None])[0], self.everywhere(specimen)
+        if not found or found[0].score <= own.score or not self._differ(found[0], own):
+            return Doubts()
+        lead = found[0].score / max(own.score, 1e-3)
+        return Doubts(other_pose=lead, other_pose_um=self._gap(found[0], own))
+
     def distinct(self, poses: list[Pose]) -> list[Pose]:
         kept: list[Pose] = []
         for pose in sorted(poses, key=lambda each: -each.score):
@@ -82,9 +91,11 @@ class Search:
         return kept
 
     def _differ(self, pose: Pose, other: Pose) -> bool:
+        return self._gap(pose, other) > DISTINCT_VOX * self.target.spacing
+
+    def _gap(self, pose: Pose, other: Pose) -> float:
         back = np.linalg.inv(pose.affine) @ other.affine
-        gaps = np.linalg.norm(apply_affine(back, pose.points) - pose.points, axis=1)
-        return bool(gaps.mean() > DISTINCT_VOX * self.target.spacing)
+        return float(np.linalg.norm(apply_affine(back, pose.points) - pose.points, axis=1).mean())
 
     def _fitted(self, specimen: Image, starts: np.ndarray) -> list[Pose]:
         """Fit each start to the specimen's detail. Starts of a like size share one image."""

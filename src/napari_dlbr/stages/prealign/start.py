@@ -28,8 +28,8 @@ def prealign(
 ) -> Fit:
     channel = None if options.channel is None else stack.channel_index(options.channel)
     check_field_of_view(stack, target)
+    search = Search(target, options.reversed_slices, options.part)
     if how == "pose" or (channel is None and len(stack.data) > 1):
-        search = Search(target, options.reversed_slices, options.part)
         fit = choose_placement(stack, search, channel, mask, progress)
     else:
         unmoved = Transform(np.eye(4), target.template.volume.grid, stack.grid)
@@ -37,7 +37,11 @@ def prealign(
     if how == "pose":
         return fit
     affine = _paper_affine(stack.select(fit.channel), target, options.reversed_slices, progress)
-    return replace(fit, transform=replace(fit.transform, affine=affine))
+    # That affine fails without a word on a brain that is turned.
+    doubts = replace(
+        search.doubts_about(fit.reduced, affine), other_channel=fit.doubts.other_channel
+    )
+    return replace(fit, transform=replace(fit.transform, affine=affine), doubts=doubts)
 
 
 def _paper_affine(channel: Volume, target: Target, mirror: bool, progress: Progress) -> np.ndarray:
