@@ -20,7 +20,7 @@ _FAR_VOX, _LOST_VOX = 1.75, 3.0
 _NO_BRAIN, _UNLIKE, _SAME_STAIN = 0.3, 0.45, 0.7
 _CLOSE_POSE, _BETTER_POSE, _CLOSE_CHANNEL = 0.72, 1.1, 0.9
 _USUAL_SIZE, _USUAL_DEPTH = (0.7, 1.43), (0.5, 1.6)
-_MISSING, _LEFT_OVER, _FOLDED, _STRETCH = 0.08, 0.3, 0.001, 2.3
+_MISSING, _LEFT_OVER, _FOLDED, _STRETCH = 0.08, 0.3, 0.001, 3.0
 _BRIGHTENS, _BRIGHTENS_MUCH = 1.35, 4.0
 """Real fly stacks brighten 2.4-fold, as a raised laser makes them. That only gets a remark."""
 _WHOLE_SHARE = 0.9
