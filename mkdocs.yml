@@ -9,6 +9,7 @@ nav:
   - napari.md
   - batches.md
   - regions.md
+  - quality.md
   - results-elsewhere.md
   - training.md
   - benchmark.md
