@@ -1,5 +1,6 @@
 """Error against known maps and real labels."""
 
+import csv
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,6 +26,7 @@ STAGES = {
     "With both (the default)": {},
 }
 FOUND_UM = 5
+FLY_NAMES = "CantonF41c-reduced", "tidied-mhl-62yxUAS-lacZ0-reduced"
 FLY_VOXELS = (2.24026, 2.32288, 2.32288), (1.79954, 1.80335, 1.79954)
 FLY_LANDMARK = (100.81, 72.01, 360.05), (28.79, 55.90, 302.32)
 
@@ -148,6 +150,48 @@ def fly(args: Namespace) -> None:
     print_table(["Miss in µm", "In the specimen", "In the template", "Status"], rows)
 
 
+def jrc(args: Namespace) -> None:
+    """Both real adult brains onto JRC2018, at the two points that were placed in each."""
+
+    def points(file: str) -> dict[str, list[float]]:
+        with (args.data / "adult-jrc2018" / file).open(encoding="utf-8") as table:
+            return {row["name"]: [float(row[a]) for a in "zyx"] for row in csv.DictReader(table)}
+
+    template, fixed = args.data / "adult-jrc2018" / "template.nrrd", points("landmarks.csv")
+    rows = []
+    for name, size in zip(FLY_NAMES, FLY_VOXELS, strict=True):
+        registrar = dlbr.Registrar(template, dlbr.Settings(voxel_size=size, device=args.device))
+        result = registrar.register(args.data / "adult-fly" / f"{name}.tif")
+        own = points(f"{name}.landmarks.csv")
+        misses = result.transform.to_template([*own.values()]) - [fixed[each] for each in own]
+        report = result.report
+        rows.append([name, *np.linalg.norm(misses, axis=1), report.error_um, report.status])
+    print_table(["Miss in µm", "First point", "Second point", "Estimated", "Status"], rows)
+
+
+def fish(args: Namespace) -> None:
+    """One real fish through two stains of one template, and those stains onto each other."""
+    folder, settings = args.data / "zebrafish", dlbr.Settings(device=args.device)
+    nuclei, activity = (
+        dlbr.Registrar(folder / f"template_{stain}.nrrd", settings) for stain in ("H2B-RFP", "tERK")
+    )
+    stack = dlbr.read_stack(folder / "2016-10-18fish1_pre.nrrd")
+    tissue = stack.grid.to_world(np.argwhere(stack.data[0] > np.quantile(stack.data, 0.75))[::40])
+    results = [registrar.register(stack) for registrar in (nuclei, activity)]
+    gaps = np.subtract(*(result.transform.to_template(tissue) for result in results))
+    print(f"The fish's two maps lie {np.linalg.norm(gaps, axis=1).mean():.1f} µm apart.")
+    for result in results:
+        depth, report = stack.grid.stretch(result.transform.affine)[0], result.report
+        print(
+            f"Depth scaled {depth:.2f}, estimated error {report.error_um:.1f} µm, {report.status}."
+        )
+    errors = []
+    for seed in range(400, 402):
+        warped = dlbr.make_specimen(activity.template, "good", seed, voxel_size=(5, 5, 5))
+        errors.append(warped.errors(nuclei.fit(warped.volume).transform).mean())
+    print(f"One stain, warped, onto the other: {np.round(errors, 1)} µm.\n")
+
+
 def mouse(args: Namespace) -> None:
     """Mean Dice over 37 labels, brains 2 to 5 onto brain 1."""
     from peers import default_syn_labels
@@ -172,4 +216,4 @@ def mouse(args: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, tiers, network, poses, paper, fly, mouse)
+    run_parts(__doc__, tiers, network, poses, paper, fly, jrc, fish, mouse)

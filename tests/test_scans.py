@@ -223,6 +223,22 @@ def test_the_estimated_error_follows_the_true_one(make, registrar, template):
     assert right.status == "ok" and wrong.report.error_um > 2 * right.error_um
 
 
+@slow
+def test_a_nuclear_dye_is_followed_where_its_contrast_is_inverted(larvalign):
+    how = {"lifelike": True, "stain": "nuclei", "voxel_size": (2.8, 2.4, 2.4)}
+    specimen = dlbr.make_specimen(larvalign.target, "poor", 5702, **how)
+    assert specimen.errors(larvalign.fit(specimen.volume).transform).mean() < 4.5
+
+
+@slow
+def test_the_papers_affine_fails_aloud_on_a_brain_on_its_other_face(make, template):
+    raw = make("good", 1, upright=True).volume
+    settings = Settings(method="identity", prealign="paper")
+    result = Registrar(template, settings).register(with_data(raw, raw.data[0, ::-1, :, ::-1]))
+    assert result.report.status == "failed" and kinds(result) == ["pose"]
+    assert "`prealign=pose`" in result.report.message
+
+
 def test_results_of_one_status_are_ranked_by_their_error():
     rows = [
         Outcome("a", "ok", "", agreement=0.6, error_um=2),

@@ -17,7 +17,8 @@ from napari_dlbr.stages.assess.regions import Evidence
 
 _FAR_VOX, _LOST_VOX = 1.75, 3.0
 """An estimated error that is flagged in a region, and one that fails the brain as a whole."""
-_NO_BRAIN, _UNLIKE, _SAME_STAIN = 0.3, 0.45, 0.7
+_NO_BRAIN, _UNLIKE, _SAME_STAIN = 0.3, 0.57, 0.7
+"""Agreements. In an unlike stain both refits share a bias, so the estimated error is too low."""
 _CLOSE_POSE, _BETTER_POSE, _CLOSE_CHANNEL = 0.72, 1.1, 0.9
 _USUAL_SIZE, _USUAL_DEPTH = (0.7, 1.43), (0.5, 1.6)
 _MISSING, _LEFT_OVER, _FOLDED, _STRETCH = 0.08, 0.3, 0.001, 3.0
@@ -121,8 +122,9 @@ def _scan_flag(evidence: Evidence, stack: Volume, fit: Fit) -> Flag | None:
     if evidence.agreement < _UNLIKE:
         return _flag(
             "stain",
-            "The stack hardly resembles the template, so only its outline was fitted. Name a "
-            "channel that shows the whole brain with `channel`, or check the template.",
+            "The stain is so unlike the template's that the map may be further off than "
+            "estimated. Name a channel with the template's stain with `channel`, or inspect "
+            "the overlay and accept it.",
         )
     return None
 
