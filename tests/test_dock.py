@@ -238,6 +238,7 @@ def test_training_is_planned_stopped_resumed_and_handed_over(
     click(qtbot, train, train.start)
     assert train.curves.curves["Loss"][:, 0].tolist() == list(range(1, steps + 1))
     assert not train.curves.grab().isNull()
+    assert train.comparison.topLevelItemCount() == 3 and "their start" in train.verdict.text()
     train.use.click()
     register = open_dock(viewer, "Register")
     settle(qtbot, register)

@@ -172,7 +172,8 @@ def test_ellipsoids_are_outlines_in_2d_and_surfaces_in_3d(viewer, scene, brain, 
     assert np.allclose(distances_from_first(), 1, atol=0.04)
     assert (np.ptp(layer.vertices[layer.faces, 0], axis=1) == 0).all()
     viewer.dims.ndisplay = 3
-    assert np.allclose(distances_from_first(), 1) and layer.opacity < 0.3
+    assert np.allclose(distances_from_first(), 1)
+    assert np.median(layer.vertex_colors[:, 3]) < 0.1 and layer.vertex_colors[:, 3].max() > 0.6
     assert np.allclose(marks.data * marks.scale, template.landmarks.points, atol=0.01)
     viewer.dims.ndisplay = 2
     assert viewer.dims.current_step[0] == 9

@@ -6,7 +6,7 @@ from typing import Any
 from napari import Viewer
 from qtpy.QtCore import Qt, QTimer, QUrl
 from qtpy.QtGui import QDesktopServices, QStandardItem, QStandardItemModel
-from qtpy.QtWidgets import QListView, QPlainTextEdit
+from qtpy.QtWidgets import QListView, QPlainTextEdit, QTreeWidgetItem
 
 import napari_dlbr as api
 from napari_dlbr.core.methods import NETWORK_NAMES
@@ -15,9 +15,9 @@ from napari_dlbr.gui.charts import Curves
 from napari_dlbr.gui.command import Command
 from napari_dlbr.gui.form import Form, path_edit, text_of
 from napari_dlbr.gui.method_list import NAME, fill_with_methods
-from napari_dlbr.gui.models.commands import StudyCommand, read_curves
+from napari_dlbr.gui.models.commands import StudyCommand, read_comparison, read_curves
 from napari_dlbr.gui.models.methods import applies_to_training, method_entries
-from napari_dlbr.gui.parts import Dock, TextLabel, button, folded, open_dock, row
+from napari_dlbr.gui.parts import Dock, TextLabel, button, folded, open_dock, row, table
 
 _FIRST_METHODS = ("default", "dlbr", "identity", "demons")
 _TICKED = Qt.CheckState.Checked
@@ -76,7 +76,11 @@ class TrainDock(_CommandDock):
         self.estimate = button("Estimate", lambda: self.launch("--plan"), "Memory and time.")
         self.start = button("Start", lambda: self.launch("--plan", then=self._train))
         self.use = button("Use in Register", self._hand_over)
-        self.plan, self.curves = TextLabel(), Curves()
+        self.plan, self.curves, self.verdict = TextLabel(quiet=True), Curves(), TextLabel()
+        self.comparison = table(
+            ("On stacks it did not learn from", "Local NMI", "True error"), wide=0
+        )
+        self.comparison.setFixedHeight(84)
         self.fill(
             self.form.native,
             self.stacks.native,
@@ -84,6 +88,8 @@ class TrainDock(_CommandDock):
             row(self.estimate, self.start, self.use),
             self.plan,
             self.command,
+            self.comparison,
+            self.verdict,
             self.curves,
             self.line,
             grows=self.curves,
@@ -107,14 +113,22 @@ class TrainDock(_CommandDock):
     def _train(self, status: int) -> None:
         if status == 0:
             self.plan.setText(self.command.message.text())
-            self.launch()
+            self.launch(then=self._trained)
+
+    def _trained(self, status: int) -> None:
+        if status == 0:  # the command's last words repeat the verdict
+            self.command.say("The training has finished.")
 
     def _draw(self) -> None:
         self.use.setEnabled(self.study.file("model.safetensors") is not None)
-        file = self.study.file("curves.csv")
-        if self._drawn != (version := file and (file, file.stat().st_mtime_ns)):
-            self._drawn = version
-            self.curves.show_curves(read_curves(file))
+        files = [self.study.file(name) for name in ("curves.csv", "comparison.json")]
+        if self._drawn != (version := [file and (file, file.stat().st_mtime_ns) for file in files]):
+            self._drawn, (rows, verdict) = version, read_comparison(files[1])
+            self.curves.show_curves(read_curves(files[0]))
+            self.comparison.clear()
+            self.comparison.addTopLevelItems([QTreeWidgetItem(cells) for cells in rows])
+            self.comparison.setVisible(bool(rows))
+            self.verdict.setText(verdict)
 
     def _hand_over(self) -> None:
         register = open_dock(self._viewer, "Register")

@@ -30,6 +30,7 @@ _STAGES = {
     "measure": "Measuring",
     "test": "Testing",
     "train": "Training",
+    "compare": "Comparing the weights with their start and the default method",
     "benchmark": "Running the methods",
     "report": "Writing the report",
 }

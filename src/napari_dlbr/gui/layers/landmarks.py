@@ -14,17 +14,17 @@ from napari_dlbr.gui.layers.images import LayerData
 NMI_RANGE = (0.0, 0.7)
 """The same for every brain, so that colours and bars compare."""
 
-ELLIPSOID_OPACITY = {2: 0.4, 3: 0.24}
-"""In 2D and 3D. Thirty surfaces overlap, and the brain must show through all of them."""
+ELLIPSOID_OPACITY = {2: 0.4, 3: 0.8}
+"""In 2D, where an outline covers itself, and in 3D, where only the rims are that strong."""
 
-# From red through yellow to blue, which is light enough on black and safe for the colour-blind.
+# Every colour is bright enough to show on black.
 _NMI_COLOURS = Colormap(
-    ["#d7191c", "#f4743b", "#ffe066", "#8fd8e8", "#2f7bff"],
-    controls=[0, 0.25, 0.45, 0.68, 1],
+    ["#e0201c", "#f4743b", "#ffd93b", "#58dcb0", "#38b0ff", "#4a6bff"],
+    controls=[0, 0.22, 0.42, 0.62, 0.8, 1],
     name="local NMI",
 )
 _NOT_IMAGED = (0.45, 0.45, 0.45, 1.0)
-_AROUND, _ALONG = 48, 24
+_AROUND, _ALONG = 48, 32
 
 type Mesh = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -60,7 +60,13 @@ def landmarks_layer(report: api.Report, template: api.Grid) -> LayerData:
         "face_color": nmi_colours([mark.local_nmi for mark in marks]),
         "border_color": "black",
         "size": size,
-        "text": {"string": "{number}", "color": "white", "size": 8, "translation": (0, -size, 0)},
+        "canvas_size_limits": (3, 13),
+        "text": {
+            "string": "{number}",
+            "color": "white",
+            "size": 8,
+            "translation": (0, -1.2 * size, 0),
+        },
         "blending": "translucent_no_depth",
         "metadata": {tags.ROLE: "landmarks", "size": size, "extent": template.extent.max()},
     }
@@ -87,11 +93,22 @@ def ellipsoids_layer(report: api.Report, frame: Frame) -> LayerData:
         "colormap": _NMI_COLOURS,
         "contrast_limits": NMI_RANGE,
         "blending": "translucent_no_depth",
-        "shading": "smooth",
+        "shading": "none",
         "opacity": ELLIPSOID_OPACITY[2],
         "metadata": {tags.ROLE: "ellipsoids", tags.REDRAW: draw},
     }
     return draw(0), style | frame.placement, "surface"
+
+
+def glass_opacity(vertices: np.ndarray, view: np.ndarray) -> np.ndarray:
+    """For each vertex of the 3D surfaces, an opacity that is high only at the rim seen from `view`.
+
+    Thirty evenly translucent surfaces would add up to a fog that hides the lobes.
+    """
+    first = vertices[: _AROUND * _ALONG]  # the others have the same shape
+    normals = (first - first.mean(axis=0)) / np.ptp(first, axis=0) ** 2
+    facing = np.abs(normals @ view) / np.linalg.norm(normals, axis=1) / np.linalg.norm(view)
+    return np.resize(0.012 + 0.75 * (1 - facing) ** 4, len(vertices))
 
 
 def _ellipsoids(

@@ -1,6 +1,7 @@
 """The `dlbr` command that a dock's entries amount to, and the files that it writes."""
 
 import csv
+import json
 import shlex
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from napari_dlbr.core.options.base import Options
 
 _CURVES = {
     "loss": "Loss",
-    "local_nmi": "Likeness on the training grid",
+    "local_nmi": "Validation score (not Register's scale)",
     "validation_error_um": "True error, µm",
 }
 
@@ -56,6 +57,22 @@ class StudyCommand:
         """One of the run's files, if it is there."""
         path = Path(self.out) / name
         return path.absolute() if self.out and path.is_file() else None
+
+
+def read_comparison(file: Path | None) -> tuple[list[list[str]], str]:
+    """A finished run's scores on Register's scale, as rows of a table, and its verdict."""
+    with suppress(OSError, ValueError, KeyError, TypeError):  # it may not be ours
+        stored = json.loads(file.read_bytes()) if file else {}
+        rows = [
+            [
+                row["name"],
+                f"{row['local_nmi']:.3f}",
+                "unknown" if row["error_um"] is None else f"{row['error_um']:.1f} µm",
+            ]
+            for row in stored["scores"]
+        ]
+        return rows, stored["verdict"]
+    return [], ""
 
 
 def read_curves(file: Path | None) -> dict[str, np.ndarray]:

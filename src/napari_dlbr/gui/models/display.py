@@ -1,12 +1,14 @@
 """Keeps a viewer's result layers readable as the user slices, zooms and turns to 3D."""
 
+from textwrap import fill
+
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Layer, Points
+from napari.layers import Layer, Points, Surface
 from napari.utils.events import Event
 
 from napari_dlbr.gui.layers import tags
-from napari_dlbr.gui.layers.landmarks import ELLIPSOID_OPACITY, landmark_scale
+from napari_dlbr.gui.layers.landmarks import ELLIPSOID_OPACITY, glass_opacity, landmark_scale
 
 _DRAWN_FOR = "dlbr drawn for"
 _WITH_LEGEND = ("ellipsoids", "displacement (µm)", "estimated error (µm)", "Jacobian")
@@ -59,6 +61,8 @@ def redraw(viewer: ViewerModel, layer: Layer, new_data: object = None) -> None:
     if role and (new_data is not None or layer.metadata.get(_DRAWN_FOR, 0) != axis):
         layer.metadata[_DRAWN_FOR] = axis
         if draw := layer.metadata.get(tags.REDRAW):
+            if role == "ellipsoids" and layer.vertex_colors is not None:
+                layer.vertex_colors = None
             layer.data = new_data if new_data is not None and axis == 0 else draw(axis)
         elif role == "landmarks":
             points, scale = world_points(layer), landmark_scale(layer.metadata["extent"], axis)
@@ -68,20 +72,39 @@ def redraw(viewer: ViewerModel, layer: Layer, new_data: object = None) -> None:
             layer.scale = scale
     if role == "landmarks":
         label_landmarks(viewer, layer)
+    elif role == "ellipsoids":
+        shade_ellipsoids(viewer, layer)
+
+
+def shade_ellipsoids(viewer: ViewerModel, layer: Surface) -> None:
+    """In 3D, make the surfaces look like glass from where the camera is."""
+    if layer.metadata.get(_DRAWN_FOR, 0) is None and layer.visible and len(layer.vertices):
+        view = np.zeros(3)
+        view[np.array(viewer.dims.displayed) - viewer.dims.ndim] = (
+            viewer.scene.camera.view_direction
+        )
+        view = layer.world_to_data(view) - layer.world_to_data(np.zeros(3))
+        colours = layer.colormap.map(np.interp(layer.vertex_values, layer.contrast_limits, (0, 1)))
+        colours[:, 3] = glass_opacity(layer.vertices, view)
+        layer.vertex_colors = colours
 
 
 def label_landmarks(viewer: ViewerModel, layer: Points) -> None:
     """Number the landmarks, name those that are selected or magnified, and shrink far ones."""
     axis, size, extent = sliced_axis(viewer), layer.metadata["size"], layer.metadata["extent"]
-    near = np.ones(len(layer.data), bool)
+    away = np.zeros(len(layer.data))
     if axis is not None:
-        near = np.abs(world_points(layer)[:, axis] - viewer.dims.point[axis - 3]) < size
+        away = np.abs(world_points(layer)[:, axis] - viewer.dims.point[axis - 3])
+    # Seen along the brain's length or width, far landmarks would pile up on the near ones.
+    near, in_sight = away < size, (away < 4 * size) | (axis == 0)
     named = near & (viewer.scene.camera.zoom * extent > _NAMES_FROM_PIXELS)
     named[[index for index in layer.selected_data if index < len(named)]] = True
     marks = zip(layer.features["number"], layer.features["name"], named, strict=True)
-    labels = [f"{number} {name}" if full else str(number) for number, name, full in marks]
+    labels = [fill(f"{number} {name}", 20) if full else str(number) for number, name, full in marks]
     if not np.array_equal(layer.size, sizes := np.where(near, size, 0.6 * size)):
         layer.size = sizes
+    if not np.array_equal(layer.shown, in_sight):
+        layer.shown = in_sight
     if labels != list(layer.text.values):
         layer.text.string = {"array": labels, "default": ""}
     upwards = np.arange(3) == (0 if axis == 1 else 1)
@@ -99,6 +122,7 @@ class Display:
         viewer.dims.events.order.connect(self._view_changed, position="last")
         viewer.dims.events.point.connect(self._relabel)
         viewer.scene.camera.events.zoom.connect(self._relabel)
+        viewer.scene.camera.events.angles.connect(self._reshade)
 
     def __call__(self, inserted: Event) -> None:
         """Set up a layer that has just been added."""
@@ -110,6 +134,12 @@ class Display:
             layer.colorbar.visible = True
         if role == "ellipsoids":
             layer.opacity = ELLIPSOID_OPACITY[viewer.dims.ndisplay]
+            for changed in (
+                layer.events.visible,
+                layer.events.colormap,
+                layer.events.contrast_limits,
+            ):
+                changed.connect(self._reshade)
         redraw(viewer, layer)
         if role == "landmarks":
             layer.selected_data.events.items_changed.connect(self._relabel)
@@ -135,6 +165,10 @@ class Display:
         for layer in viewer.layers:
             redraw(viewer, layer)
         viewer.dims.point = point
+
+    def _reshade(self) -> None:
+        for layer in with_role(self._viewer, "ellipsoids"):
+            shade_ellipsoids(self._viewer, layer)
 
     def _relabel(self) -> None:
         for layer in with_role(self._viewer, "landmarks"):
