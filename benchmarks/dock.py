@@ -1,6 +1,9 @@
-"""The `Register` dock on a stack of native size. Run it under `xvfb-run`, or on a screen."""
+"""The Register and Review docks on native stacks. Run it under `xvfb-run`, or on a screen."""
 
 import gc
+import os
+import shutil
+import tempfile
 import time
 from argparse import Namespace
 from collections.abc import Callable
@@ -40,7 +43,7 @@ def dock_times(stack: Path, template: Path, home: Path, points: int) -> dict[str
 
     def timed(press: Callable[[], object]) -> float:
         def done() -> bool:
-            return not dock.runner.busy and not dock.stage.adding
+            return not dock.runner.busy and not dock.view.adding
 
         return seconds(lambda: (press(), spin_until(done)))
 
@@ -52,7 +55,7 @@ def dock_times(stack: Path, template: Path, home: Path, points: int) -> dict[str
     raw = viewer.open(stack, plugin="napari-dlbr")[0]
     dock.form.template.value = template
     times["register"] = timed(dock.run.click)
-    grid, moved = dock.result.transform.specimen_grid, dock.stage.named("moved")[0]
+    grid, moved = dock.result.transform.specimen_grid, dock.view.scene.layer("reference")
     send("apply, to template", raw.name, dock.outputs.to_template.click)
     send("apply, to specimen", moved.name, dock.outputs.to_specimen.click)
     places = grid.to_world(np.random.default_rng(0).random((points, 3)) * grid.shape - 0.5)
@@ -67,18 +70,19 @@ def dock_times(stack: Path, template: Path, home: Path, points: int) -> dict[str
     viewer.layers.clear()
     dock = open_dock(viewer, "Review")
     dock.open_batch(home / "cohort")
-    spin_until(lambda: dock.result is not None)
+    spin_until(lambda: dock.model.loaded is not None)
     timed(lambda: None)
     timed(dock.place.click)
-    fixed = np.array([(m.z, m.y, m.x) for m in dock.result.report.landmarks[-2:]])
-    partners = dock.pairing.shown.to_world(grid.to_index(dock.result.transform.to_specimen(fixed)))
-    dock.stage.named("pairs")[0].data = np.vstack([fixed, partners])
-    edits = len(dock.result.report.provenance.edits)
+    brain, pairs = dock.model.loaded.brain, dock.view.scene.layer("pairs")
+    fixed = np.array([(m.z, m.y, m.x) for m in brain.report.landmarks[-2:]])
+    partners = dock.model.pairing.shown.to_world(grid.to_index(brain.transform.to_specimen(fixed)))
+    pairs.data = np.vstack([fixed, partners]) / pairs.scale
     times["repair"] = timed(dock.refit.click)
-    assert len(dock.result.report.provenance.edits) > edits, dock.runner.message.text()
+    edits = dock.model.loaded.brain.report.provenance.edits
+    assert len(edits) > len(brain.report.provenance.edits), dock.runner.message.text()
     times["average"] = timed(dock.mean.click)
     dock.open_batch(home / "listed")
-    spin_until(lambda: dock.result is not None)
+    spin_until(lambda: dock.model.loaded is not None)
     timed(lambda: None)
     times["review, with the summary"] = timed(dock.accept.click)
     viewer.close()
@@ -92,14 +96,17 @@ def native(args: Namespace) -> None:
     viewer = napari.Viewer()
     dock = open_dock(viewer, "Register")
     opening = seconds(lambda: viewer.open(stack, plugin="napari-dlbr"))
-    dock.form.template.value, dock.form.device.value = template, args.device
+    dock.form.template.value, dock.more.device.value = template, args.device
     spin_until(lambda: True)
 
+    def shows(role: str) -> bool:
+        return dock.view.scene.layer(role) is not None
+
     dock.run.click()
-    gaps = spin_until(lambda: not dock.runner.busy and not dock.stage.adding)
-    clearing = seconds(dock.run.click)
-    running = spin_until(lambda: not dock.runner.busy)
-    adding = running[-1] + spin_until(lambda: not dock.stage.adding).sum()
+    to_pose = spin_until(lambda: shows("pre-aligned"))
+    to_overlay = spin_until(lambda: shows("reference"))
+    to_last = spin_until(lambda: not dock.view.adding)
+    gaps = np.concatenate([to_pose, to_overlay, to_last])
     cancels = []
     for wait in np.linspace(0.2, 0.9 * api, 6):
         dock.run.click()
@@ -110,14 +117,40 @@ def native(args: Namespace) -> None:
     rows = [
         ("Opening the stack, lazily", opening),
         ("`register`, from Python", api),
+        ("From the button to the coarse overlay", to_pose.sum()),
+        ("From the button to the final overlay", to_pose.sum() + to_overlay.sum()),
         ("From the button to the last layer", gaps.sum()),
-        ("Longest stall while the job runs", running[:-1].max()),
-        ("Removing the last result's layers, before it starts", clearing),
-        ("Adding the result's layers", adding),
+        ("Longest stall", gaps.max()),
         ("Slowest of six cancels", max(cancels)),
     ]
     print_table(["What", "Seconds"], rows)
     viewer.close()
+
+
+def stepping(args: Namespace) -> None:
+    """From a key in Review to the next native brain, after a second's look or at once."""
+    with tempfile.TemporaryDirectory() as scratch:
+        batch, settings = Path(scratch), dlbr.Settings(template=str(native_template(args)))
+        (first,) = dlbr.register_batch([native_stack(args)], batch, settings)
+        for number in range(8):
+            shutil.copytree(batch / first.result, batch / f"copy {number}", copy_function=os.link)
+        viewer = napari.Viewer()
+        dock = open_dock(viewer, "Review")
+
+        def shown() -> bool:
+            return dock.model.loaded is not None and not dock.view.adding
+
+        def step(look: float) -> float:
+            deadline = time.perf_counter() + look
+            spin_until(lambda: time.perf_counter() > deadline)
+            return seconds(lambda: (dock.go_to(dock.model.index + 1), spin_until(shown)))
+
+        dock.open_batch(batch)
+        rows = [("The first brain", spin_until(shown).sum())]
+        rows.append(("The next, after a second", np.median([step(1) for _ in range(4)])))
+        rows.append(("The next, at once", np.median([step(0) for _ in range(4)])))
+        print_table(["What", "Seconds"], rows)
+        viewer.close()
 
 
 def ten_runs(args: Namespace) -> None:
@@ -127,7 +160,7 @@ def ten_runs(args: Namespace) -> None:
     dock.form.template.value = args.data / "larvalign-256"
     for run in range(1, 11):
         dock.run.click()
-        spin_until(lambda: not dock.runner.busy and not dock.stage.adding)
+        spin_until(lambda: not dock.runner.busy and not dock.view.adding)
         gc.collect()
         rows.append([run, len(viewer.layers), psutil.Process().memory_info().rss / 1e9])
     print_table(["Run", "Layers", "GB"], rows[1::2])
@@ -135,4 +168,4 @@ def ten_runs(args: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, native, ten_runs)
+    run_parts(__doc__, native, stepping, ten_runs)

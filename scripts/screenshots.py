@@ -11,7 +11,7 @@ from pathlib import Path
 
 import napari
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageQt
 from qtpy.QtTest import QTest
 
 import napari_dlbr as dlbr
@@ -57,6 +57,10 @@ def register():
     dock = open_dock(viewer, "Register")
     viewer.open_sample("napari-dlbr", "specimen")
     shoot(viewer, "sample")
+    dock.methods.showPopup()
+    QTest.qWait(300)
+    dock.methods.view().window().grab().save(str(OUT / "methods.webp"), quality=88)
+    dock.methods.hidePopup()
     dock.run.click()
     settle(dock)
     shoot(viewer, "registered")
@@ -98,7 +102,7 @@ def review():
     partners = [viewer.layers["specimen"].data_to_world(each) for each in index]
     pairs = viewer.layers["pairs"]
     pairs.add([pairs.world_to_data(point) for point in (*points, *partners)])
-    viewer.dims.set_point(0, partners[-1][0])
+    pairs.selected_data = set()
     shoot(viewer, "pairs")
     viewer.close()
 
@@ -109,11 +113,20 @@ def train():
     dock = open_dock(viewer, "Train")
     dock.data.line_edit.value, dock.out.line_edit.value = "stacks", "run"
     dock.stacks.template.line_edit.value, dock.form.network.value = "stand-in", "default"
-    dock.form.steps.value, dock.more.validate_every.value = "40", "5"
+    dock.form.steps.value, dock.more.validate_every.value = "24", "4"
     dock.more.learning_rate.value = "0.003"
     dock.start.click()
     wait(lambda: not dock.command.busy)
-    shoot(viewer, "train")
+    other = open_dock(viewer, "Benchmark")
+    other.data.line_edit.value, other.out.line_edit.value = "stacks", "study"
+    other.form.template.line_edit.value = "stand-in"
+    pictures = []
+    for name in ("Train", "Benchmark"):
+        dock = open_dock(viewer, name)
+        QTest.qWait(1200)
+        pictures.append(ImageQt.fromqpixmap(dock.grab()).convert("RGB"))
+    both = np.hstack(pictures)
+    Image.fromarray(both).save(OUT / "train.webp", quality=88)
     viewer.close()
 
 

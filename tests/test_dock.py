@@ -190,7 +190,7 @@ def test_a_folder_is_registered_reviewed_and_averaged(
     groups = sorted(row.group for row in review.model.rows if row.result != worst)
     assert [layer.name for layer in viewer.layers] == [f"mean: neuropil · {g}" for g in groups]
     assert viewer.layers[0].contrast_limits == viewer.layers[1].contrast_limits
-    assert "neither ok nor accepted: 1" in review.runner.message.text()
+    assert f"{worst} is left out" in review.runner.message.text()
 
 
 def test_a_brain_is_repaired_compared_and_restored(
@@ -209,7 +209,7 @@ def test_a_brain_is_repaired_compared_and_restored(
         click(qtbot, review, review.refit)
         assert "Click each place once on both" in review.runner.message.text()
         pairs.add(pairs.world_to_data(viewer.layers["specimen"].data_to_world(index)))
-    assert list(viewer.layers["pairs"].text.values) == ["1", "1", "2", "2"]
+    assert list(viewer.layers["pairs"].text.values) == ["A", "A", "B", "B"]
     click(qtbot, review, review.refit)
     (edit,) = dlbr.load_report(result_folder).provenance.edits
     assert np.allclose(edit.specimen_points, partners[:, ::-1], atol=0.01)

@@ -213,8 +213,9 @@ class ReviewDock(Dock):
         def job(_: api.Progress) -> Pairing:
             from napari_dlbr.workflows.repair import raw_stack  # imports torch
 
-            channel = raw_stack(folder).select(loaded.brain.report.channel - 1)
-            return Pairing(channel, loaded.brain.transform.template_grid)
+            report = loaded.brain.report
+            channel = raw_stack(folder).select(report.channel - 1)
+            return Pairing(channel, loaded.brain.transform, landmark_points(report))
 
         self.runner.start(job, partial(self._begin_pairing, loaded))
 
@@ -229,7 +230,7 @@ class ReviewDock(Dock):
 
     def _take_clicks(self, pairing: Pairing) -> None:
         if (points := self.view.scene.layer("pairs")) is not None:
-            points.events.data.connect(lambda event: pairing.number(event.source))
+            points.events.data.connect(lambda event: pairing.label(event.source))
             points.mode = "add"
 
     def _refit(self) -> None:
@@ -249,7 +250,7 @@ class ReviewDock(Dock):
                 layer.visible = visible
 
     def _average(self) -> None:
-        self.runner.start(partial(group_means, self.model.batch, self.model.rows), self._show_means)
+        self.runner.start(partial(group_means, self.model.batch), self._show_means)
 
     def _show_means(self, means: Means) -> None:
         self.go_to(-1)

@@ -1,7 +1,7 @@
 """A result's name, status, flags and landmark scores."""
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QTreeWidgetItem, QWidget
+from qtpy.QtWidgets import QSizePolicy, QTreeWidgetItem, QWidget
 
 import napari_dlbr as api
 from napari_dlbr.gui.charts import Bars
@@ -33,6 +33,7 @@ class Scores(QWidget):
         self.chart, self.table = Bars(), table(_COLUMNS, wide=1)
         self.heading.setStyleSheet("font-weight: bold")
         self.table.setMinimumHeight(100)
+        self.table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.table.setSortingEnabled(True)
         self.table.sortByColumn(3, Qt.SortOrder.AscendingOrder)
         self.table.model().layoutChanged.connect(self._order_bars)

@@ -113,11 +113,17 @@ def _tissue_image(
     colormap: Colormap,
     limits: tuple[float, float],
 ) -> LayerData:
-    frame = drawing.frame
-    data = np.where(drawing.tissue, _linear(values, grid, frame.grid), np.float32(neutral))
+    # Every slice is kept. Within a slice, voxels need be no finer than those of `values`.
+    cubes = drawing.frame.grid
+    step = max(1, round(min(*grid.spacing, 2 * cubes.spacing[0]) / cubes.spacing[0]))
+    tissue = drawing.tissue[:, ::step, ::step]
+    shown = api.Grid(
+        tissue.shape, np.multiply(cubes.spacing, (1, step, step)), cubes.origin, cubes.direction
+    )
+    data = np.where(tissue, _linear(values, grid, shown), np.float32(neutral))
     style: dict[str, Any] = {"blending": "translucent_no_depth", "visible": False}
     style |= {"colormap": colormap, "contrast_limits": limits, "metadata": {tags.ROLE: name}}
-    return image_layer(data, frame.grid, name, **style)
+    return image_layer(data, shown, name, **style)
 
 
 def _arrows(drawing: Drawing, axis: int | None) -> np.ndarray:
@@ -162,7 +168,7 @@ def _nearest(values: np.ndarray, source: api.Grid, target: api.Grid) -> np.ndarr
 
 
 def _linear(values: np.ndarray, source: api.Grid, target: api.Grid) -> np.ndarray:
-    for axis, along in enumerate(_positions(source, target)):
+    for axis, along in reversed(list(enumerate(_positions(source, target)))):
         below, above = (values.take(f(along).astype(int), axis) for f in (np.floor, np.ceil))
         share = np.expand_dims(along % 1, [n for n in range(3) if n != axis]).astype(np.float32)
         values = below + share * (above - below)

@@ -6,6 +6,7 @@ from napari.layers import Points
 import napari_dlbr as api
 from napari_dlbr.gui.geometry import UNITS
 from napari_dlbr.gui.layers import LayerData, image_layer, tags
+from napari_dlbr.gui.layers.landmarks import landmark_scale
 from napari_dlbr.gui.models.display import world_points
 
 
@@ -15,18 +16,21 @@ class Pairing:
     The specimen is shown raw, because a fit that went wrong may have moved the part out of sight.
     """
 
-    def __init__(self, channel: api.Volume, template: api.Grid) -> None:
+    def __init__(self, channel: api.Volume, transform: api.Transform, points: np.ndarray) -> None:
+        """The specimen is shifted in depth, so that `points` lie on about the same slices in both."""
+        template, self._own = transform.template_grid, channel.grid
         low, high = template.corners().min(axis=0), template.corners().max(axis=0)
         self._border = high[2] + 0.02 * (high[2] - low[2])
-        origin = (template.origin[0], low[1], 2 * self._border - high[2])
-        self._own = channel.grid
-        self.shown = api.Grid(channel.grid.shape, channel.grid.spacing, origin)
+        slices = self._own.to_index(transform.to_specimen(points))[:, 0].clip(0, self._own.shape[0])
+        depth = np.median(points[:, 0]) - np.median(slices) * self._own.spacing[0]
+        origin = (depth, low[1], 2 * self._border - high[2])
+        self.shown = api.Grid(self._own.shape, self._own.spacing, origin)
         style = {
             "name": "pairs",
             "ndim": 3,
             "units": UNITS,
-            "scale": (template.spacing[0],) * 3,
-            "size": template.extent.max() / 50 / template.spacing[0],
+            "scale": landmark_scale(2 * template.extent.max(), 0),
+            "size": template.extent.max() / 40,
             "face_color": "transparent",
             "border_color": "yellow",
             "border_width": 0.15,
@@ -37,12 +41,13 @@ class Pairing:
         specimen = image_layer(channel.data[0], self.shown, "specimen", **look)
         self.layers: list[LayerData] = [specimen, (None, style, "points")]
 
-    def number(self, layer: Points) -> None:
-        """Write each point's pair beside it."""
+    def label(self, layer: Points) -> None:
+        """Write each point's pair beside it, in letters, because the landmarks have numbers."""
         right = world_points(layer)[:, 2] > self._border
         numbers = np.where(right, np.cumsum(right), np.cumsum(~right))
         shift = (0, -1.3 * layer.current_size, 0)
-        layer.text = {"string": [str(n) for n in numbers], "color": "yellow", "translation": shift}
+        letters = [chr(ord("A") + (n - 1) % 26) + "'" * ((n - 1) // 26) for n in numbers]
+        layer.text = {"string": letters, "color": "yellow", "translation": shift}
 
     def pairs(self, layer: Points | None) -> tuple[np.ndarray, np.ndarray]:
         """The points on the template, and their partners in the specimen's own space."""

@@ -93,9 +93,11 @@ class Review:
 
     def decide(self, name: str, decision: Literal["accepted", "rejected"], reason: str) -> None:
         """Accept or reject a brain, in any thread."""
-        report = api.review_result(self.batch / name, decision, reason)
-        if loaded := self.ready(name):
-            self._ready[name] = replace(loaded, brain=replace(loaded.brain, report=report))
+        folder, loaded = self.batch / name, self.ready(name)
+        report = api.review_result(folder, decision, reason)
+        if loaded is not None:
+            brain = replace(loaded.brain, report=report)
+            self._ready[name] = Loaded(brain, loaded.layers, _version(folder))
 
     def following(self) -> str:
         """The next brain in the list that has a result, if it has not been read yet."""
@@ -126,5 +128,4 @@ def _before_repair(folder: Path, brain: Brain) -> list[LayerData]:
 
 
 def _version(folder: Path) -> object:
-    """Changes when a result is replaced, and not when it is only accepted or rejected."""
-    return [file.stat().st_mtime_ns for file in folder.glob("transform.*")]
+    return [file.stat().st_mtime_ns for file in folder.glob(REPORT_FILE)]
