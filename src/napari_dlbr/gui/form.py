@@ -70,7 +70,7 @@ class Form(Container):
 
 def wrapped(native: QWidget) -> Widget:
     """A Qt widget as a row of a form. The form does not read its value."""
-    holder = Container(layout="horizontal", labels=False)
+    holder: Container = Container(layout="horizontal", labels=False)
     holder.margins = (0, 0, 0, 0)
     holder.native.layout().addWidget(native)
     return holder

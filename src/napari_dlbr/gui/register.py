@@ -121,10 +121,11 @@ class RegisterDock(Dock):
 
     def _layers_changed(self, event: Event) -> None:
         layer = getattr(event, "value", None)
-        if isinstance(layer, Layer) and tags.ROLE in layer.metadata:
-            return
-        opened = event.type == "inserted" and isinstance(layer, Image) and not self.runner.busy
-        self.choose(layer if opened and tags.SENT not in layer.metadata else self.model.chosen)
+        metadata = layer.metadata if isinstance(layer, Layer) else {}
+        if tags.ROLE not in metadata:
+            opened = event.type == "inserted" and isinstance(layer, Image)
+            opened &= not self.runner.busy and tags.SENT not in metadata
+            self.choose(layer if opened else self.model.chosen)
 
     def _choose_file(self) -> None:
         if name := QFileDialog.getOpenFileName(self, "Choose a stack")[0]:
@@ -138,6 +139,7 @@ class RegisterDock(Dock):
         is_batch = bool(self.model.source and self.model.source.is_batch)
         added = [self._viewer.add_layer(Layer.create(*layer)) for layer in layers]
         self._look_at(added[0])
+        self.view.scene.show_only(added)
         if is_batch:
             self.choose(path)
 
@@ -161,7 +163,8 @@ class RegisterDock(Dock):
 
     def _weights_changed(self) -> None:
         text, method = text_of(self.form.weights), self.methods.method
-        if not text and self.model.weights.pop(method, None):
+        if not text and method in self.model.weights:
+            del self.model.weights[method]
             self.methods.list_methods(list(self.model.weights), method)
         elif Path(text).is_file() and Path(text) != Path(self.model.weights.get(method, "")):
             self.use_weights(Path(text))
@@ -173,8 +176,8 @@ class RegisterDock(Dock):
         self.run.setEnabled(idle and chosen is not None)
         for widget in (self.stack, self.file, self.folder, self.outputs):
             widget.setEnabled(idle)
-        for widget in (self.scores, self.outputs):
-            widget.setVisible(self.result is not None and self._result_for is chosen)
+        for panel in (self.scores, self.outputs):
+            panel.setVisible(self.result is not None and self._result_for is chosen)
 
     def _register(self) -> None:
         values = self.form.values() | self.more.values() | {"method": self.methods.method}

@@ -106,8 +106,8 @@ def prealigned_layer(affine: api.Transform, channel: api.Volume, template: api.V
     data = np.asarray(channel.data[0, :: steps[0], :: steps[1], :: steps[2]], np.float32)
     matrix = np.linalg.inv(thinned.matrix) @ affine.affine @ grid.matrix
     moved = api.Volume(affine_transform(data, matrix, output_shape=grid.shape, order=1), grid)
-    style = {"colormap": "green", "metadata": {tags.ROLE: "pre-aligned"}}
-    (style["contrast_limits"],) = matched_limits(moved, 0, template)
+    (limits,) = matched_limits(moved, 0, template)
+    style = {"colormap": "green", "contrast_limits": limits, "metadata": {tags.ROLE: "pre-aligned"}}
     return image_layer(moved.data[0], grid, "pre-aligned", **style)
 
 

@@ -17,7 +17,7 @@ class Pairing:
     """
 
     def __init__(self, channel: api.Volume, transform: api.Transform, points: np.ndarray) -> None:
-        """The specimen is shifted in depth, so that `points` lie on about the same slices in both."""
+        """Shift the specimen in depth, so that `points` lie on about the same slices in both."""
         template, self._own = transform.template_grid, channel.grid
         low, high = template.corners().min(axis=0), template.corners().max(axis=0)
         self._border = high[2] + 0.02 * (high[2] - low[2])

@@ -36,7 +36,8 @@ def sending(
                 own = apply_affine(to_stack, points)
                 fixed, found = transform.invert(own)
             else:
-                fixed, own, found = points, transform.to_specimen(points), np.True_
+                fixed, own = points, transform.to_specimen(points)
+                found = np.ones(len(points), bool)
             inside = transform.template_grid.contains(fixed) & transform.specimen_grid.contains(own)
             features["dlbr_outside"] = ~(inside & found)
             moved = fixed if to == "template" else apply_affine(np.linalg.inv(to_stack), own)

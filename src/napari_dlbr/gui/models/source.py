@@ -70,7 +70,8 @@ def from_layers(layers: list[Layer]) -> Source:
     # A file that was opened twice has each channel twice.
     by_channel = {layer.metadata.get("key", layer.name): layer for layer in layers}
     first, facts, name = LayerStack.of(layers[0]), layers[0].metadata, name_of(layers[0])
-    arrays, names = [], []
+    arrays: list[Any] = []
+    names: list[str] = []
     for layer in by_channel.values():
         own, label = LayerStack.of(layer).channels, layer.metadata.get("channel", layer.name)
         arrays += own
