@@ -21,7 +21,7 @@ import dask.array
 from npe2 import PluginManifest
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QApplication, QFileDialog, QLabel, QWidget
+from qtpy.QtWidgets import QApplication, QCheckBox, QFileDialog, QLabel, QWidget
 
 from napari_dlbr.gui.models import opening
 from napari_dlbr.gui.parts import open_dock
@@ -331,7 +331,7 @@ def test_a_result_folder_opens_with_the_fixed_layers(viewer, result_folder, temp
     assert viewer.canvas.overlays.scale_bar.visible
 
     viewer.open(shutil.copytree(result_folder, result_folder.parent / "twin"), plugin="napari-dlbr")
-    assert len(named(viewer, "template")) == 1 and len(named(viewer, "· twin")) == 8
+    assert len(named(viewer, "template")) == 1 and len(named(viewer, "· twin")) == 9
     reporters = named(viewer, "moved: reporter")
     assert all(layer.visible for layer in reporters)
     assert len({layer.colormap.name for layer in reporters}) == 2
@@ -344,11 +344,12 @@ def test_a_dock_that_another_opened_is_the_one_in_the_menu(viewer):
     assert f"Register ({manifest.display_name})" in viewer.window.dock_widgets
 
 
-def test_no_dock_mentions_a_flag(viewer):
+def test_every_box_has_a_name_and_no_dock_mentions_a_flag(viewer):
     for name in DOCKS:
         dock = open_dock(viewer, name)
         texts = [widget.toolTip() for widget in dock.findChildren(QWidget)]
         texts += [label.text() for label in dock.findChildren(QLabel)]
+        assert all(box.text() for box in dock.findChildren(QCheckBox))
         assert [text for text in texts if re.search(r"--[a-z]|`", text)] == []
 
 

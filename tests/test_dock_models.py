@@ -150,6 +150,10 @@ def test_the_slider_has_one_step_for_each_slice_and_each_shows_the_field(viewer,
     for z in (0, grid.shape[0] - 1):
         viewer.dims.set_current_step(0, z)
         assert len(marks._view_data) == len(marks.text.values) == 30
+        assert (
+            marks.get_value((viewer.dims.point[0], *template.landmarks.points[14, 1:]), world=True)
+            == 14
+        )
 
 
 def test_arrows_are_the_field_in_micrometres(scene, brain):
@@ -157,6 +161,17 @@ def test_arrows_are_the_field_in_micrometres(scene, brain):
     middle = layer.data[layer.data[:, 0, 0] == 14]
     starts = middle[:, 0] * layer.scale + layer.translate
     assert np.allclose(middle[:, 1] * layer.scale, brain.transform.field.at(starts), atol=1e-3)
+
+
+def test_the_estimated_error_lies_where_the_result_has_it(scene, brain):
+    grid = brain.error.grid
+    ramp = dlbr.Volume((grid.points() @ [0.01, 0.02, 0.03]).astype(np.float32), grid)
+    show(scene, replace(brain, error=ramp))
+    layer = scene.layer("estimated error (µm)")
+    inside = np.argwhere(layer.data > 0)
+    expected = (inside * layer.scale + layer.translate) @ [0.01, 0.02, 0.03]
+    assert len(inside) > 1000 and np.allclose(layer.data[*inside.T], expected, atol=0.05)
+    assert f"{brain.report.error_um:.1f} µm" in scores.facts(brain.report)
 
 
 def test_ellipsoids_are_outlines_in_2d_and_surfaces_in_3d(viewer, scene, brain, template):

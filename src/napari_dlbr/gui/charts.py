@@ -111,13 +111,14 @@ class Curves(_Chart):
             return
         last = max(max(curve[:, 0].max() for curve in self.curves.values()), 1)
         with self.painter() as painter:
+            painter.setFont(QFont(self.font().family(), 8))
             text = painter.pen()
             panels = zip(self.panels(len(self.curves)), self.curves.items(), COLOURS, strict=False)
             for panel, (title, curve), colour in panels:
                 parts = np.array_split(curve, min(len(curve), _MOST_POINTS))
                 steps, values = np.transpose([part.mean(axis=0) for part in parts])
                 painter.setPen(text)
-                painter.drawText(panel, 0, f"{title}: {values[-1]:.4g} at step {curve[-1, 0]:.0f}")
+                painter.drawText(panel, 0, f"{title}: {values[-1]:.3g} at step {curve[-1, 0]:.0f}")
                 painter.drawText(panel, _RIGHT, f"{values.min():.3g} to {values.max():.3g}")
                 area = panel.adjusted(3, _LINE + 3, -3, -3)
                 painter.fillRect(area.adjusted(-3, -3, 3, 3), _FAINT)

@@ -19,6 +19,8 @@ _FOLDERS = ("template", "cache")
 _HINTS = {
     "grid": "z y x",
     "crop": "z y x",
+    "part": "automatic; or cord, lobes, …",
+    "axes": "as the file says; or such as ZYXC",
     "weights": "as shipped, or your own",
     "start_from": "nothing, shipped, or a file",
 }
@@ -91,6 +93,8 @@ def path_edit(name: str, hint: str, *, folder: bool = True, **more: Any) -> File
 def _described(own: Widget | None, model: type[Options], name: str) -> Widget:
     widget = _widget(model, name) if own is None else own
     widget.name, widget.label = name, name.replace("_", " ").capitalize()
+    if isinstance(widget, CheckBox):
+        widget.text = widget.label
     widget.tooltip = in_plain_words(model.model_fields[name].description or "")
     return widget
 

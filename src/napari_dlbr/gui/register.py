@@ -32,7 +32,7 @@ from napari_dlbr.gui.scores import Scores
 from napari_dlbr.gui.view import ResultView
 from napari_dlbr.gui.worker import Runner
 
-_MAIN = ("channel", "voxel_size", "template", "method", "weights")
+_MAIN = ("channel", "voxel_size", "part", "template", "method", "weights")
 
 
 class RegisterDock(Dock):
@@ -86,6 +86,7 @@ class RegisterDock(Dock):
         self.note.setText(model.note)
         if model.chosen is not self._filled_for:
             self._filled_for, template.value = model.chosen, model.template(template.value)
+            self.form.part.value = ""
             self.form.voxel_size.value, self.form.channel.value = model.voxel_size_text, ""
             # Torch takes seconds to import, which can pass while the user checks the form.
             create_worker(import_module, "napari_dlbr.workflows.registrar", _start_thread=True)

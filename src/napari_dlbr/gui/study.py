@@ -143,6 +143,8 @@ class BenchmarkDock(_CommandDock):
         self.forms.append(self.more)
         self.methods, self._rows = QListView(), QStandardItemModel(self)
         self.methods.setModel(self._rows)
+        self.methods.setWordWrap(True)
+        self.methods.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.items: dict[str, QStandardItem] = {}
         self._list_methods()
         self.start = button("Start", self._run, "Finished cases are not run again.")

@@ -17,6 +17,7 @@ _CELLS = 36
 """Arrows, and cells of the grid, along the template's longest side."""
 _PIECES = 3
 """Straight pieces in each side of a cell."""
+_ERROR_RANGE = (0, 10)
 
 # Each is clear where there is nothing to report, so that the brain stays in sight.
 _JACOBIAN_COLOURS = Colormap(
@@ -90,18 +91,21 @@ def field_images(drawing: Drawing) -> list[LayerData]:
     length = np.sqrt(np.einsum("c...,c...->...", field.vectors, field.vectors))
     reach = float(f"{drawing.frame.grid.extent.max() / 22:.1g}")
     return [
-        length_layer(drawing, length, field.grid, "displacement (µm)", reach),
+        _tissue_image(
+            drawing, length, field.grid, "displacement (µm)", 0, _LENGTH_COLOURS, (0, reach)
+        ),
         _tissue_image(
             drawing, field.jacobian(), field.grid, "Jacobian", 1, _JACOBIAN_COLOURS, (0.5, 1.5)
         ),
     ]
 
 
-def length_layer(
-    drawing: Drawing, lengths: np.ndarray, grid: api.Grid, name: str, longest: float
-) -> LayerData:
-    """An image of distances in µm, on a scale from 0 to `longest`."""
-    return _tissue_image(drawing, lengths, grid, name, 0, _LENGTH_COLOURS, (0, longest))
+def error_layers(drawing: Drawing, error: api.Volume | None) -> list[LayerData]:
+    """How far off the map may be, if the result says. Where there is no estimate it is clear."""
+    if error is None:
+        return []
+    values, name = np.nan_to_num(error.data[0]), "estimated error (µm)"
+    return [_tissue_image(drawing, values, error.grid, name, 0, _LENGTH_COLOURS, _ERROR_RANGE)]
 
 
 def _tissue_image(

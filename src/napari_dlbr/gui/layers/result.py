@@ -9,7 +9,7 @@ import numpy as np
 
 import napari_dlbr as api
 from napari_dlbr.gui.layers import tags
-from napari_dlbr.gui.layers.field import Drawing, field_images, vector_layers
+from napari_dlbr.gui.layers.field import Drawing, error_layers, field_images, vector_layers
 from napari_dlbr.gui.layers.frame import Frame
 from napari_dlbr.gui.layers.images import LayerData, channel_colours, image_layer, matched_limits
 from napari_dlbr.gui.layers.landmarks import ellipsoids_layer, landmarks_layer
@@ -29,15 +29,16 @@ class Brain:
     transform: api.Transform
     moved: api.Volume
     template: api.Volume
+    error: api.Volume | None = None
 
     @classmethod
     def of_result(cls, name: str, result: api.Result, template: api.Volume) -> Brain:
-        return cls(name, result.report, result.transform, result.registered, template)
+        return cls(name, result.report, result.transform, result.registered, template, result.error)
 
     @classmethod
     def load(cls, folder: Path, like: Brain | None = None) -> Brain:
         """Read a result's folder. The template of `like` is reused if it is the same one."""
-        from napari_dlbr.io.results import TEMPLATE_FILE, registered_file
+        from napari_dlbr.io.results import ERROR_FILE, TEMPLATE_FILE, registered_file
 
         report = api.load_report(folder)
         file = folder / registered_file(report)
@@ -48,7 +49,10 @@ class Brain:
         else:
             template = api.read_stack(folder / TEMPLATE_FILE)
         moved = api.read_stack(file, lazily=large)
-        return cls(folder.absolute().name, report, api.load_transform(folder), moved, template)
+        error = api.read_stack(folder / ERROR_FILE) if (folder / ERROR_FILE).exists() else None
+        return cls(
+            folder.absolute().name, report, api.load_transform(folder), moved, template, error
+        )
 
 
 def result_layers(brain: Brain, taken_colours: Collection[str] = ()) -> list[LayerData]:
@@ -58,6 +62,7 @@ def result_layers(brain: Brain, taken_colours: Collection[str] = ()) -> list[Lay
     own = [
         *channel_layers(brain, taken_colours),
         *field_images(drawing),
+        *error_layers(drawing, brain.error),
         *vector_layers(drawing),
         ellipsoids_layer(report, frame),
         landmarks_layer(report, brain.template.grid),

@@ -17,8 +17,8 @@ from napari_dlbr.core.options.base import Options
 
 _CURVES = {
     "loss": "Loss",
-    "local_nmi": "Validation score (not Register's scale)",
-    "validation_error_um": "True error, µm",
+    "local_nmi": "Likeness, network alone",
+    "validation_error_um": "Error in µm, network alone",
 }
 
 

@@ -39,8 +39,8 @@ def _entry(method: Method, trained: bool) -> Entry:
     name = display_name(method.name)
     if problem := method.missing():
         needed = method.program or method.package
-        return Entry(f"{name} (needs {needed})", method.name, f"{method.description} {problem}")
+        return Entry(f"{name} (needs {needed}): {method.description}", method.name, problem)
     if method.is_network and not (method.weights_ship or trained):
-        tip = f"{method.description} Train it, and choose its file under “Weights”."
-        return Entry(f"{name} (needs weights)", method.name, tip)
+        tip = "Train it, and choose its file under “Weights”."
+        return Entry(f"{name} (needs weights): {method.description}", method.name, tip)
     return Entry(f"{name}: {method.description}", method.name, method.description, usable=True)

@@ -22,6 +22,8 @@ def heading(name: str, report: api.Report) -> str:
 
 
 def verdict(report: api.Report) -> str:
+    if report.status == "ok" and report.flags:
+        return "OK, with a note:"
     return _VERDICTS[report.status]
 
 
@@ -43,10 +45,13 @@ def flags(report: api.Report) -> str:
 
 
 def facts(report: api.Report) -> str:
-    """What the registration rested on."""
+    """How far off the map may be, and what the registration rested on."""
     provenance = report.provenance
     missing = sum(mark.local_nmi is None for mark in report.landmarks)
+    error = report.error_um
     sentences = [
+        "" if error is None else f"Estimated error: {error:.1f} µm in the worst region.",
+        report.covers,
         f"Registered by {report.channels[report.channel - 1]} onto {provenance.template}.",
         provenance.slice_direction,
         f"{missing} of the {len(report.landmarks)} landmarks were {NOT_IMAGED}." * bool(missing),
