@@ -324,13 +324,11 @@ def test_an_image_reaches_vfb_in_one_step(run, on_larvalign, shared_data, tmp_pa
     assert both.sum() > 10_000 and (found[both] == painted[both]).mean() > 0.85
 
 
-def test_a_moved_templates_own_regions_are_not_replaced_by_the_shipped(
-    shared_data, halves, tmp_path
-):
+def test_a_moved_templates_own_regions_are_not_replaced_by_the_shipped(shared_data, tmp_path):
     larvalign = dlbr.load_template(shared_data / "larvalign-256")
-    dlbr.save_template(
-        replace(larvalign, regions=read_regions(halves, larvalign.volume)), tmp_path / "mine"
-    )
+    labels = replace(larvalign.mask, data=larvalign.mask.data.astype(np.uint8))
+    dlbr.save_template(replace(larvalign, regions=None), tmp_path / "mine")
+    dlbr.write_volume(labels, tmp_path / "mine" / "regions.nrrd")
     stack = dlbr.make_specimen(larvalign, "good", voxel_size=(5, 5, 5)).volume
     result = dlbr.Registrar(tmp_path / "mine", dlbr.Settings(affine_only=True)).register(stack)
     dlbr.save_result(result, tmp_path / "result")
