@@ -35,7 +35,8 @@ def save_comparison(
 ) -> None:
     """Register held-out stacks with the weights, their start and the default, and give a verdict.
 
-    The start of a new network is the pre-alignment alone.
+    The start of a new network is what its method gives without it: the pre-alignment, and for the
+    default method the refinement too.
     """
 
     def registrar(**options: object) -> Registrar:
@@ -43,9 +44,10 @@ def save_comparison(
         return Registrar(default.template, settings)
 
     first = shipped_weights(recipe.network) if recipe.start_from == "shipped" else recipe.start_from
+    untrained = registrar(use_network=False) if recipe.network == "default" else None
     methods = {
         _YOURS: registrar(weights=weights),
-        _START: registrar(weights=first, any_template=True) if first else None,
+        _START: registrar(weights=first, any_template=True) if first else untrained,
         _DEFAULT: default,
     }
     cases, target = list(held_out.items())[:_MOST_CASES], default.target
