@@ -224,6 +224,14 @@ def test_the_estimated_error_follows_the_true_one(make, registrar, template):
 
 
 @slow
+@pytest.mark.parametrize("seed", [5902, 24])
+def test_debris_alone_is_no_partial_scan(larvalign, seed):
+    how = {"damage": "no-brain", "voxel_size": (3, 2.5, 2.5)}
+    result = larvalign.register(dlbr.make_specimen(larvalign.target, "poor", seed, **how).volume)
+    assert result.report.status == "failed"
+
+
+@slow
 def test_a_nuclear_dye_is_followed_where_its_contrast_is_inverted(larvalign):
     how = {"lifelike": True, "stain": "nuclei", "voxel_size": (2.8, 2.4, 2.4)}
     specimen = dlbr.make_specimen(larvalign.target, "poor", 5702, **how)
@@ -235,7 +243,7 @@ def test_the_papers_affine_fails_aloud_on_a_brain_on_its_other_face(make, templa
     raw = make("good", 1, upright=True).volume
     settings = Settings(method="identity", prealign="paper")
     result = Registrar(template, settings).register(with_data(raw, raw.data[0, ::-1, :, ::-1]))
-    assert result.report.status == "failed" and kinds(result) == ["pose"]
+    assert result.report.status == "failed" and kinds(result) == ["pose"], result.report.message
     assert "`prealign=pose`" in result.report.message
 
 

@@ -19,12 +19,13 @@ _FAR_VOX, _LOST_VOX = 1.75, 3.0
 """An estimated error that is flagged in a region, and one that fails the brain as a whole."""
 _NO_BRAIN, _UNLIKE, _SAME_STAIN = 0.3, 0.57, 0.7
 """Agreements. In an unlike stain both refits share a bias, so the estimated error is too low."""
-_CLOSE_POSE, _BETTER_POSE, _CLOSE_CHANNEL = 0.72, 1.1, 0.9
+_CLOSE_POSE, _BETTER_POSE, _CLOSE_CHANNEL = 0.72, 1.0, 0.9
 _USUAL_SIZE, _USUAL_DEPTH = (0.7, 1.43), (0.5, 1.6)
 _MISSING, _LEFT_OVER, _FOLDED, _STRETCH = 0.08, 0.3, 0.001, 3.0
 _BRIGHTENS, _BRIGHTENS_MUCH = 1.35, 4.0
 """Real fly stacks brighten 2.4-fold, as a raised laser makes them. That only gets a remark."""
-_WHOLE_SHARE = 0.9
+_SCRAP, _SMALL_PART, _WHOLE_SHARE = 0.04, 0.2, 0.9
+_MUCH_LEFT = 3.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ def judge(evidence: Evidence, stack: Volume, fit: Fit) -> Verdict:
 
 
 def _failure(evidence: Evidence, doubts: Doubts) -> Flag | None:
-    if evidence.agreement < _NO_BRAIN:
+    # A speck of debris resembles some speck of the template.
+    scrap = evidence.shown < (_SMALL_PART if evidence.presence.left_over > _MUCH_LEFT else _SCRAP)
+    if evidence.agreement < _NO_BRAIN or scrap:
         return _flag(
             "no-brain",
             "No brain like the template was found. Check the channel, the voxel size and the "

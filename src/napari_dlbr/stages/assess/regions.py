@@ -36,6 +36,8 @@ class Evidence:
     regions: list[RegionScore]
     shares: dict[str, float]
     """How much of each division the scan shows."""
+    shown: float
+    """The same of all the tissue."""
     presence: Presence
     error: Volume
     """How far off the map may be, and NaN where the scan shows no tissue."""
@@ -105,6 +107,7 @@ def gather_evidence(target: Target, fit: Fit) -> Evidence:
         folded_share(target, field, least),
         scores,
         shares,
+        float(there.sum() / target.tissue_at(2).sum()),
         presence,
         Volume(error.where(there, torch.nan).cpu().numpy(), nodes, ("estimated error",)),
         blur_error,
