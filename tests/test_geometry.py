@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from napari_dlbr import Grid, Transform, Volume
 from napari_dlbr.backend import resample as resampling
-from napari_dlbr.backend.devices import CPU
+from napari_dlbr.backend.devices import CPU, DEVICES
 from napari_dlbr.backend.filters import along_axes, along_bands, bands, regrid_matrices
 from napari_dlbr.backend.image import Image
 from napari_dlbr.backend.jacobian import cell_determinants
@@ -127,7 +127,8 @@ def test_resampling_agrees_with_scipy_at_the_mapped_points(seed, how, compiled):
     volume = Volume(rng.random((2, *source.shape), np.float32), source)
     imaged = np.zeros(grid.shape, np.uint8)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(resampling._TILES, "compiled" if compiled else "cpu", (9, 16, 11))
+        patch.setitem(DEVICES, "cpu", replace(DEVICES["cpu"], tile=(9, 16, 11)))
+        patch.setattr(resampling, "_COMPILED_TILE", (9, 16, 11))
         positions = specimen_positions(transform)
         moved = resample(volume, positions, grid, how[0], coverage=imaged, compiled=compiled)
     landed = transform.to_specimen(grid.points())

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
+from llvmlite.ir import Value
 
-from napari_dlbr.backend.jit import Code, Value, compiled_loop
+from napari_dlbr.backend.jit import Code, compiled_loop
 from napari_dlbr.backend.splines import BASIS, REACH
 
 _FLOAT = np.dtype(np.float32)
@@ -19,6 +20,7 @@ _BASES = {2: np.array([[1.0, 0], [-1, 1]]), 4: BASIS}
 _POLE = math.sqrt(3) - 2  # of the cubic spline's prefilter
 _REACH_FOR_8_BITS = 6
 _LANES = 16
+_ROWS = 8  # filtered along x side by side, since each step waits for the one before
 _MOST_CHANNELS = 4
 
 
@@ -76,12 +78,12 @@ def _around(part: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def _spline_table(channels: np.ndarray, margins: np.ndarray, stored: np.dtype) -> np.ndarray:
     """Return spline coefficients as (z, y, x, slots), from one voxel before the first."""
     widths = np.vstack([(0, 0), margins])
-    widths[-1, -1] += -(channels.shape[-1] + widths[-1].sum()) % _LANES  # for whole vectors
+    widths[2:, 1] += -(channels.shape[2:] + widths[2:].sum(axis=1)) % (_ROWS, _LANES)
     padded = np.pad(channels.astype(stored, copy=False), widths, "symmetric")
     table = _interleaved(np.ascontiguousarray(padded), _FLOAT)
     (depth, height, width, slots), (plane, row, voxel, _) = table.shape, table.strides
     vectors = width * slots // _LANES, _LANES * _FLOAT.itemsize
-    _prefilter_loop(slots)(table, depth, plane, width, voxel, height, row)
+    _prefilter_loop(slots)(table, depth * height // _ROWS, _ROWS * row, width, voxel, _ROWS, row)
     _prefilter_loop(_LANES)(table, depth, plane, height, row, *vectors)
     _prefilter_loop(_LANES)(table, height, row, depth, plane, *vectors)
     return table[*(slice(before - 1, None) for before in margins[:, 0])]

@@ -11,12 +11,11 @@ from threading import Lock
 
 import numpy as np
 from llvmlite import binding, ir
+from llvmlite.ir import Value
 from numpy.typing import ArrayLike, DTypeLike
 
 _BYTE, _INT, _LONG, _FLOAT = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.FloatType()
 _COMPILING = Lock()
-
-Value = ir.Value
 
 
 def element_type(dtype: DTypeLike) -> ir.Type:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_dlbr.backend.devices import CPU
+from napari_dlbr.backend.devices import CPU, DEVICES
 from napari_dlbr.backend.filters import blur
 from napari_dlbr.backend.image import Image, grid_points
 from napari_dlbr.backend.sampling import as_tensor, look_up, map_points, within
@@ -24,8 +24,8 @@ from napari_dlbr.core.volume import Volume
 
 Interpolation = Literal["nearest", "linear", "cubic"]
 
-# A tile's coordinates and its part of the stack fit a CPU's cache; a GPU wants fewer launches.
-_TILES = {"cpu": (16, 64, 96), "compiled": (16, 96, 128), "gpu": (32, 256, 256)}
+# The compiled sampler is so quick that smaller tiles would spend much of their time in Python.
+_COMPILED_TILE = (32, 96, 128)
 _MARGINS = {"nearest": 1, "linear": 1, "cubic": REACH}
 _MOST_INVERSE_NODES = 1_500_000
 # Cubic interpolation feels a gap's edge for about five voxels, so that far is filled.
@@ -120,14 +120,13 @@ def resample(
     is the mean of samples spread over it; labels, which take the nearest voxel, never are.
     `compiled` takes the faster sampler on a CPU. It agrees with torch's up to rounding.
     """
-    on_cpu = positions.device.type == "cpu"
-    compiled = compiled and on_cpu
+    compiled = compiled and positions.device == CPU
     nodes = map_points(np.linalg.inv(volume.grid.matrix), positions.values.movedim(0, -1))
     tiling = Tiling(
         Image(nodes.movedim(-1, 0).contiguous(), positions.grid),
         grid,
         volume.grid,
-        _TILES["compiled" if compiled else "cpu" if on_cpu else "gpu"],
+        _COMPILED_TILE if compiled else DEVICES[positions.device.type].tile,
         average and interpolation != "nearest",
     )
     result = np.zeros((len(volume.data), *grid.shape), volume.data.dtype.newbyteorder("="))

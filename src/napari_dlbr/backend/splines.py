@@ -8,6 +8,7 @@ from scipy.ndimage import spline_filter1d
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from napari_dlbr.backend.devices import DEVICES
 from napari_dlbr.backend.filters import Band, along_bands, bands
 from napari_dlbr.backend.sampling import as_tensor
 
@@ -16,8 +17,6 @@ REACH = 10
 
 BASIS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 """Row n holds what the n-th power of the offset adds to the weights of the four neighbours."""
-
-_CPU_POINTS, _GPU_POINTS = 2**14, 2**21
 
 
 def look_up_cubic(values: Tensor, index: Tensor) -> Tensor:
@@ -52,7 +51,7 @@ def look_up_cubic(values: Tensor, index: Tensor) -> Tensor:
         )
         return (along @ lines.T).view(4, channels, -1).mul_(x[:, None]).sum(dim=0)
 
-    count = _CPU_POINTS if device.type == "cpu" else _GPU_POINTS
+    count = DEVICES[device.type].spline_points
     pieces = map(piece, corners.split(count), places.sub_(cells).split(count, dim=1))
     return torch.cat(list(pieces), dim=1).view(channels, *index.shape[1:])
 

@@ -4,10 +4,12 @@ import logging
 from pathlib import Path
 
 import numpy as np
+import torch
 
-from napari_dlbr.backend.devices import pick_device
+from napari_dlbr.backend.devices import Processor
 from napari_dlbr.backend.filters import axis_positions
 from napari_dlbr.backend.resample import (
+    Interpolation,
     output_grid,
     resample_stack,
     specimen_positions,
@@ -83,16 +85,19 @@ def unreached_note(count: int) -> str:
 def _warp(
     transform: Transform, volume: Volume, options: ApplyOptions, progress: Progress
 ) -> tuple[Volume, int]:
-    device, guessed = pick_device(options.device), None
     grid = transform.specimen_grid if options.to == "specimen" else transform.template_grid
     grid = output_grid(grid, options.output_voxel_size)
     check_voxels((len(volume.data), *grid.shape), volume.data.dtype)
-    if options.to == "specimen":
-        positions, guessed = template_positions(transform, device)
-    else:
-        positions = specimen_positions(transform, device)
-    interpolation = "nearest" if options.labels else options.interpolation
-    warped = resample_stack(volume, positions, grid, interpolation, progress)
+    interpolation: Interpolation = "nearest" if options.labels else options.interpolation
+
+    def on(device: torch.device) -> tuple[Volume, Volume | None]:
+        if options.to == "specimen":
+            positions, guessed = template_positions(transform, device)
+        else:
+            positions, guessed = specimen_positions(transform, device), None
+        return resample_stack(volume, positions, grid, interpolation, progress), guessed
+
+    warped, guessed = Processor(options.device).run(on)
     assert warped.imaged is not None
     if not warped.imaged.any():
         raise UsageError(
