@@ -11,6 +11,7 @@ nav:
   - regions.md
   - quality.md
   - results-elsewhere.md
+  - templates.md
   - training.md
   - benchmark.md
   - clusters.md

@@ -18,6 +18,7 @@ from .core.options.study import DataOptions as DataOptions
 from .core.options.study import Recipe as Recipe
 from .core.options.study import Study as Study
 from .core.options.study import SynthOptions as SynthOptions
+from .core.options.templates import BuildOptions as BuildOptions
 from .core.progress import Progress as Progress
 from .core.report import Report as Report
 from .core.result import Result as Result
@@ -53,3 +54,4 @@ from .workflows.registrar import register as register
 from .workflows.repair import repair as repair
 from .workflows.repair import undo_repair as undo_repair
 from .workflows.review import review_result as review_result
+from .workflows.templates import build_template as build_template

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
-from napari_dlbr.cli.commands import cohorts, mapping, registration, stacks, studies
+from napari_dlbr.cli.commands import cohorts, mapping, registration, stacks, studies, templates
 
 
 def build_parser() -> ArgumentParser:
@@ -26,6 +26,6 @@ def build_parser() -> ArgumentParser:
                 sub.add_argument(name, type=Path, nargs=several, metavar=label.upper(), help=text)
         return sub
 
-    for topic in (stacks, registration, mapping, cohorts, studies):
+    for topic in (stacks, registration, mapping, cohorts, studies, templates):
         topic.add_commands(command)
     return parser
