@@ -17,7 +17,7 @@ from pydantic import create_model
 
 import napari_dlbr as dlbr
 from napari_dlbr.io import results
-from napari_dlbr.io.atomic import claimed, staged
+from napari_dlbr.io.atomic import claimed, remove_partial, staged
 from napari_dlbr.io.landmarks import write_landmarks
 
 STORED = Path(__file__).parent / "stored"
@@ -274,3 +274,22 @@ def test_a_run_clears_away_only_what_dead_runs_left(tmp_path):
             pass
     assert [path.name for path in tmp_path.glob("[!.]*")] == ["mine.txt"]
     assert not list(tmp_path.glob(".dlbr-partial*"))
+
+
+def test_writing_and_clearing_up_side_by_side_lose_nothing(tmp_path):
+    done = Event()
+
+    def clear_up():
+        while not done.is_set():
+            remove_partial(tmp_path)
+
+    with ThreadPoolExecutor(1) as pool:
+        clearing = pool.submit(clear_up)
+        try:
+            for number in range(300):
+                with staged(tmp_path / str(number)) as partial:
+                    partial.write_text("whole")
+        finally:
+            done.set()
+        clearing.result()
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"] * 300

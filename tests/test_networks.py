@@ -11,7 +11,7 @@ from napari_dlbr.networks.attention import WindowAttention
 from napari_dlbr.networks.blocks import Conv, integrate, resized, warp
 from napari_dlbr.networks.fourier_net import band_limited
 from napari_dlbr.networks.mambamorph import scan
-from napari_dlbr.networks.registry import NETWORKS, build_network
+from napari_dlbr.networks.registry import build_network, network_class
 
 PARAMETERS = {
     "dlbr": 244_323,
@@ -38,7 +38,7 @@ def _seeded():
 @pytest.mark.parametrize(("name", "count"), PARAMETERS.items())
 def test_a_network_has_its_published_number_of_parameters(name, count):
     with torch.device("meta"):
-        assert sum(p.numel() for p in NETWORKS[name]((160, 192, 224)).parameters()) == count
+        assert sum(p.numel() for p in network_class(name)((160, 192, 224)).parameters()) == count
 
 
 @pytest.mark.parametrize(("shape", "integration"), [((16, 104, 40), "on"), ((21, 50, 35), "off")])
@@ -50,7 +50,7 @@ def test_dlbr_in_pieces_has_the_values_and_gradients_of_the_plain_network(shape,
         gradients = torch.autograd.grad(prediction.flow.square().mean(), network.parameters())
         return prediction.flow, *gradients
 
-    plain = outcome(NETWORKS["voxelmorph"].forward(network, pair))
+    plain = outcome(network_class("voxelmorph").forward(network, pair))
     assert plain[0].abs().max() > 0.1
     for piece_voxels in (None, 6000):
         for ours, theirs in zip(outcome(network(pair, piece_voxels)), plain, strict=True):

@@ -79,10 +79,10 @@ def remove_partial(folder: Path) -> None:
 
 
 @contextmanager
-def _scratch(folder: Path) -> Iterator[None]:
+def _scratch(folder: Path, waiting: Callable[[], None] | None = None) -> Iterator[None]:
     """Hold a temporary folder's name, and remove the folder at the end."""
     lock = folder.with_name(f"{folder.name}.lock")
-    with locked(lock):
+    with locked(lock, waiting):
         try:
             yield
         finally:
@@ -103,7 +103,8 @@ def staged(path: Path, *, replace: bool = False) -> Iterator[Path]:
     scratch = path.parent / f"{PARTIAL_PREFIX}-{token_hex(6)}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with _scratch(scratch):
+        # Another run that is clearing up may hold the new lock for a moment.
+        with _scratch(scratch, lambda: None):
             scratch.mkdir()
             yield scratch / path.name
             if not replace:
