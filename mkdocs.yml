@@ -8,6 +8,7 @@ nav:
   - installing.md
   - napari.md
   - batches.md
+  - study.md
   - regions.md
   - quality.md
   - results-elsewhere.md
