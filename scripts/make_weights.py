@@ -10,13 +10,14 @@ import argparse
 import shutil
 from pathlib import Path
 
+import numpy as np
 from procedural import procedural_template
 from tqdm import tqdm
 
 from napari_dlbr.backend.devices import pick_device
-from napari_dlbr.backend.image import Image
 from napari_dlbr.core.methods import PAPER_GRID
 from napari_dlbr.core.options.study import Recipe
+from napari_dlbr.core.volume import Volume
 from napari_dlbr.fitting.affine import AFFINE, AffineFitter, polish_pose
 from napari_dlbr.fitting.common_grid import paper_normalised
 from napari_dlbr.fitting.target import prepare_target
@@ -31,7 +32,7 @@ from napari_dlbr.study.training.loop import train_network
 
 DAMAGE = ("bent", None, "bent", "torn", "bent", None, "bent", "cut-off", None, "bent", None)
 
-SUPERVISED = {"similarity": "none", "optimiser": "muon", "schedule": "ramp"}
+SUPERVISED = {"similarity": "none", "self_taught": False}
 RECIPES = {
     "default": Recipe(
         network="default",
@@ -42,17 +43,17 @@ RECIPES = {
         **SUPERVISED,
     ),
     "dlbr": Recipe(
-        steps=6060,
-        sketch_steps=6000,
-        learning_rate=2e-3,
+        steps=27_000,
+        sketch_steps=24_000,
+        learning_rate=1e-3,
         grid=PAPER_GRID,
-        crop=(32, 104, 104),
-        validate_every=600,
+        crop=(32, 128, 128),
+        validate_every=1000,
         **SUPERVISED,
     ),
 }
 # Specimens from the template, procedural shapes, specimens from each shape, and voxel size.
-SOURCES = {"default": (165, 240, 3, (4.0, 4.0, 4.0)), "dlbr": (33, 3, 2, None)}
+SOURCES = {"default": (165, 240, 3, (4.0, 4.0, 4.0)), "dlbr": (66, 3, 2, None)}
 
 
 def examples(method, template, device, number):
@@ -65,18 +66,29 @@ def examples(method, template, device, number):
     for seed in range(first, first + (from_shape if number else from_template)):
         damage = DAMAGE[seed % len(DAMAGE)] if method == "default" else None
         tier = list(TIERS)[seed % 3]
+        lifelike = method == "dlbr" and not number and seed % 2 == 0
         specimen = make_specimen(
-            source, tier, seed, voxel_size=voxel_size, upright=True, damage=damage
+            target,
+            tier,
+            seed,
+            voxel_size=voxel_size,
+            upright=True,
+            damage=damage,
+            lifelike=lifelike,
         )
         # A random shape can be too symmetric for a search, so the affine starts from the truth.
         reduced = target.reduce(specimen.volume)
-        start, fitter = specimen.truth.affine, target.cached(AffineFitter, 4, 0.5)
-        (rough,) = fitter.fit(target.moving(reduced, start, 4), start[None], 16, AFFINE)
-        affine = polish_pose(target, reduced, rough)
+        affine = specimen.truth.affine
         if method == "default":
-            moving = target.moving(reduced, affine, NETWORK_LEVEL)
+            fitter = target.cached(AffineFitter, 4, 0.5)
+            (affine,) = fitter.fit(target.moving(reduced, affine, 4), affine[None], 16, AFFINE)
+        affine = polish_pose(target, reduced, affine)
+        if method == "default":
+            image = target.moving(reduced, affine, NETWORK_LEVEL)
+            moving = Volume(image.values.cpu().numpy(), image.grid)
         else:
-            moving = Image.of_volume(paper_normalised(specimen.volume), device)
+            moving = paper_normalised(specimen.volume)
+            moving = Volume(moving.data.astype(np.float16), moving.grid)
         yield Example(moving, affine, fixed, target, specimen.truth)
 
 
@@ -99,9 +111,10 @@ def main():
 
 
 def train(method, template, made, out):
-    # As many of the last shapes' specimens as of the template's own.
-    half = SOURCES[method][0] // 11
-    training, validation = made[half:-half], made[:half] + made[-half:]
+    # The default serves any template, so as many of the last shapes' specimens validate it too.
+    held = SOURCES[method][0] // 11
+    end = len(made) - held * (method == "default")
+    training, validation = made[held:end], made[:held] + made[end:]
     data = {
         "template": template.name,
         "template_sha256": template.checksum,

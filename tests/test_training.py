@@ -34,6 +34,7 @@ def example(make, template):
     specimen, registrar = make("good", 4, damage="bent"), dlbr.Registrar(template)
     target, start = registrar.target, registrar.prealign(specimen.volume)
     moving = target.moving(start.reduced, start.transform.affine, 2)
+    moving = dlbr.Volume(moving.values.numpy(), moving.grid)
     return Example(moving, start.transform.affine, target.fixed(2), target, specimen.truth)
 
 
@@ -57,9 +58,10 @@ def same_weights(*files):
     return all(map(torch.equal, first, second))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_truth_of_an_augmented_view_aligns_its_pair(example, seed):
-    view = random_view(example, None, np.random.default_rng(seed), augment=True)
+    crop, rng = (None, (16, 40, 32))[seed > 3], np.random.default_rng(seed)
+    view = random_view(example, crop, rng, augment=True, for_default=seed != 0)
     moved = warp(view.pair[:1], resized(view.truth, view.pair.shape[1:]))
     before, after = ((image - view.pair[1]).square().mean() for image in (view.pair[0], moved[0]))
     assert after < 0.5 * before
@@ -118,18 +120,25 @@ def test_a_resumed_run_ends_like_an_unbroken_one(example, tmp_path, recipe):
 
 
 def test_a_loss_that_is_not_finite_leaves_the_last_good_weights(example, tmp_path):
-    moving = replace(example.moving, values=example.moving.values.clone())
+    moving = replace(example.moving, data=example.moving.data.copy())
     spoilt, recipe = replace(example, moving=moving), dlbr.Recipe(steps=4, validate_every=2)
 
     def spoil(stage, fraction):
         if fraction == 0.75:
-            moving.values.fill_(torch.nan)
+            moving.data.fill(np.nan)
 
     with pytest.raises(dlbr.DlbrError, match=r"finite at step 4\. The last good weights"):
         train_network([spoilt], [example], recipe, tmp_path, {}, spoil)
     weights = load_weights(tmp_path / "model.safetensors")
     assert weights.record["scores"]["step"] == 2
     assert all(parameter.isfinite().all() for parameter in weights.network.parameters())
+
+
+def test_the_papers_settings_give_way_to_those_that_are_named():
+    paper = completed(dlbr.Recipe(paper_settings=True, learning_rate=0.01))
+    assert (paper.optimiser, paper.learning_rate, paper.crop) == ("adam", 0.01, None)
+    assert completed(dlbr.Recipe()).crop == (32, 96, 64)
+    assert completed(dlbr.Recipe(preset="coarse")).crop is None
 
 
 def test_the_papers_split():
@@ -193,7 +202,9 @@ def test_train_and_then_register(train, run, data_set, template_folder, tmp_path
 
 
 def test_more_steps_go_on_from_the_cache_and_the_checkpoint(train, tmp_path, monkeypatch):
-    (tmp_path / "run.toml").write_text("\ufeffSteps = 2\ngrid = [16, 48, 32]\nvalidate-every = 2\n")
+    (tmp_path / "run.toml").write_text(
+        "\ufeffSteps = 2\ngrid = [16, 48, 32]\nvalidate-every = 2\npaper-settings = true\n"
+    )
     train("--settings", tmp_path / "run.toml")
     monkeypatch.setattr(dlbr.Registrar, "prealign", None)
     for out in ("run", "whole"):
@@ -247,8 +258,8 @@ def test_stacks_with_no_true_map_can_be_labelled_by_the_default_method(train, da
         "--steps",
         1,
     )
-    assert "nothing to learn" in train(*options, data=data, out="untaught")[2]
-    assert train(*options, "--self-taught", data=data)[0] == 0
+    assert "nothing to learn" in train(*options, "--no-self-taught", data=data, out="untaught")[2]
+    assert train(*options, data=data)[0] == 0
     start = table(tmp_path / "run" / "curves.csv")[0]
     assert float(start["validation_error_um"]) < 0.8 * float(start["affine_error_um"])
 

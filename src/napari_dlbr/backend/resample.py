@@ -19,6 +19,7 @@ from napari_dlbr.backend.tiles import Box, Tile, Tiling
 from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.progress import Progress, silent
+from napari_dlbr.core.spool import release
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
 
@@ -131,15 +132,19 @@ def resample(
     )
     result = np.zeros((len(volume.data), *grid.shape), volume.data.dtype.newbyteorder("="))
 
+    boxes = tiling.boxes()
+
     def fill(box: Box) -> None:
         for tile in tiling.tiles(box):
             values, imaged = _sample_tile(volume, tile, interpolation, compiled)
             np.copyto(result[:, *tile.box], values, "unsafe")
             if coverage is not None:
                 coverage[tile.box] = imaged
+        if box[2].stop == boxes[-1][2].stop:  # neighbours in a row share most of their pages
+            release(volume.data)
 
     progress("resample", 0.0)
-    in_parallel(fill, tiling.boxes(), partial(progress, "resample"))
+    in_parallel(fill, boxes, partial(progress, "resample"))
     return Volume(result, grid, volume.channels, volume.name)
 
 

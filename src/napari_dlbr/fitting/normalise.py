@@ -14,6 +14,7 @@ from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.backend.threads import in_parallel
 from napari_dlbr.core.errors import UnusableStack
 from napari_dlbr.core.grid import Grid
+from napari_dlbr.core.spool import release
 from napari_dlbr.core.volume import Volume
 
 SIGNAL = 0.12
@@ -43,6 +44,7 @@ def shrink(volume: Volume, spacing: float, device: torch.device) -> Image:
         narrow = slab.dtype in (bool, np.uint8) and depth * height <= 256
         rows = slab.reshape(-1, depth, shape[1], height, data.shape[2])
         sums = rows.sum(axis=(1, 3), dtype=np.uint16 if narrow else np.float32)
+        release(data)
         bins = as_tensor(sums, device).unfold(2, width, width).unbind(-1)
         return reduce(torch.add, bins) / (depth * height * width)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_dlbr.core.errors import UnusableStack
+from napari_dlbr.core.spool import thinned
 from napari_dlbr.core.volume import Volume
 
 _PERCENTILES = (0.01, 99.9)
@@ -12,8 +13,7 @@ def percentile_range(channel: Volume, most_voxels: int | None = None) -> tuple[f
     """The 0.01 and 99.9 percentiles of the voxels above zero, or of an even sample of them."""
     values = channel.data[0]
     if most_voxels is not None:
-        step = max(1, round((values.size / most_voxels) ** 0.5))
-        values = values[:, ::step, ::step]
+        values = thinned(values, max(1, round((values.size / most_voxels) ** 0.5)))
     foreground = values[(values > 0) & (values < np.inf)]
     if not foreground.size:
         raise UnusableStack(

@@ -12,8 +12,8 @@ from torch.nn.functional import avg_pool3d, conv3d, conv_transpose3d, leaky_relu
 
 from napari_dlbr.backend.filters import blur
 from napari_dlbr.core.progress import Progress, part_of, silent
-from napari_dlbr.networks.base import Prediction
-from napari_dlbr.networks.blocks import SLOPE, Conv, joined, padded, resized
+from napari_dlbr.networks.base import Prediction, cropped
+from napari_dlbr.networks.blocks import SLOPE, Conv, integrate, joined, padded, resized
 from napari_dlbr.networks.pieces import in_pieces
 from napari_dlbr.networks.voxelmorph import VoxelMorph, conditioned
 
@@ -49,8 +49,12 @@ class DlbrNetwork(VoxelMorph):
         half = self.encoder[1](activation(max_pool3d(first, 2)))
         features = self._coarse(half)[0].float()
         with torch.autocast(pair.device.type, enabled=False):
-            flow = resized(blur((features[:3] - features[3:6]) / 2, 0.8), half.shape[2:])
-        return self.predicted(flow, pair.shape[1:], 2)
+            flow = blur((features[:3] - features[3:6]) / 2, 0.8)
+            # So smooth a velocity is integrated as well on its own grid, which is far quicker.
+            field = integrate(flow) if self.integrates else flow
+            field, flow = (resized(each, half.shape[2:]) for each in (field, flow))
+        size = pair.shape[1:]
+        return Prediction(cropped(field, size, 2), cropped(flow, size, 2))
 
     @torch.no_grad()
     def initialise_fine_layers(self) -> None:

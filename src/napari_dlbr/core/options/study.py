@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from napari_dlbr.core.methods import MethodName, NetworkName, Prealignment
 from napari_dlbr.core.options.base import Shape, VoxelSize
@@ -14,6 +14,14 @@ from napari_dlbr.core.options.settings import StackOptions
 Damage = Literal["torn", "cut-off", "dim", "bent", "wrong-channel", "no-brain"]
 Part = Literal["lobes", "lobe", "thorax", "cord"]
 Stain = Literal["neuropil", "membranes", "nuclei"]
+
+# The paper does not give its optimiser, so these are VoxelMorph's.
+_PAPER_SETTINGS: dict[str, object] = {
+    "optimiser": "adam",
+    "learning_rate": 1e-4,
+    "schedule": "constant",
+    "self_taught": False,
+}
 
 
 def _split(value: object) -> object:
@@ -68,7 +76,7 @@ class DataOptions(StackOptions, frozen=True):
 
 
 class Recipe(GridOptions, frozen=True):
-    """How to train a network. The loss and the optimiser start from VoxelMorph's defaults."""
+    """How to train a network. The defaults suit an hour on a CPU."""
 
     network: NetworkName = Field(
         default="dlbr", description="default is the default method's, and has a grid of its own."
@@ -80,7 +88,17 @@ class Recipe(GridOptions, frozen=True):
     prealign: Prealignment = Field(
         default="pose", description="Our pose search, or the paper's affine for upright brains."
     )
-    crop: Shape | None = Field(default=None, description="Train on random parts of this size.")
+    paper_settings: bool = Field(
+        default=False,
+        strict=True,
+        description="Train as we take the paper to have done: on the whole grid, by Adam at a "
+        "constant 0.0001, and not self-taught. That takes some 100,000 steps.",
+    )
+    crop: Shape | None = Field(
+        default=None,
+        description="Train on random parts of this size. Without it, 32 × 96 × 64; or all of a "
+        "grid that you name.",
+    )
     similarity: Literal["mse", "lncc", "none"] = Field(
         default="mse", description="The loss on the moved image: squared error or correlation."
     )
@@ -97,23 +115,23 @@ class Recipe(GridOptions, frozen=True):
         description="The weight of the error against the true map, where there is one.",
     )
     self_taught: bool = Field(
-        default=False,
+        default=True,
         description="Where no true map is known, take the default method's refined map for it.",
     )
     integration: Literal["published", "on", "off"] = Field(
         default="published", description="Whether the output is a velocity, which is integrated."
     )
     optimiser: Literal["adam", "muon"] = Field(
-        default="adam", description="muon gets further in few steps, at a rate near 0.002."
+        default="muon", description="muon gets much further than adam in a few thousand steps."
     )
-    learning_rate: float = Field(default=1e-4, gt=0, le=1, description="The highest learning rate.")
+    learning_rate: float = Field(default=1e-3, gt=0, le=1, description="The highest learning rate.")
     schedule: Literal["constant", "polynomial", "ramp"] = Field(
-        default="constant", description="Of the rate. ramp warms up, holds, and falls to zero."
+        default="ramp", description="Of the rate. ramp warms up, holds, and falls to zero."
     )
     precision: Literal["auto", "float32", "bfloat16"] = Field(
         default="auto", description="Of convolutions. auto takes bfloat16 where it is native."
     )
-    augment: bool = Field(default=True, description="Shift, turn, flip and relight the examples.")
+    augment: bool = Field(default=True, description="Shift, strain and relight the examples.")
     sketch_steps: int = Field(
         default=0,
         ge=0,
@@ -121,6 +139,11 @@ class Recipe(GridOptions, frozen=True):
     )
     validate_every: int = Field(default=100, ge=1, description="Steps between validations.")
     seed: int = Field(default=0, ge=0, description="Seeds the weights, the split and the examples.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_paper_settings(cls, values: dict[str, object]) -> dict[str, object]:
+        return _PAPER_SETTINGS | values if values.get("paper_settings") is True else values
 
     @property
     def smoothness(self) -> float:

@@ -14,6 +14,7 @@ import numpy as np
 from napari_dlbr.core.errors import MissingVoxelSize, NotAVolume, UnreadableFile, UsageError
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.methods import format_shape
+from napari_dlbr.core.spool import spool, worth_spooling
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.stacks import limits
 from napari_dlbr.io.stacks.channels import channel_files, open_joined, stack_name
@@ -65,7 +66,7 @@ def read_stack(
             reopen = partial(opened, path.absolute(), axes, join_channels)
             data = _slice_by_slice(reopen, index, time_index, info)
         else:
-            data = _checked(chosen.load(time_index), info.shape_czyx)
+            data = _load(chosen, time_index)
         imaged = chosen.load_imaged(time_index) if chosen.load_imaged else None
     name = path.name or file_stem(path)
     return Volume(data, grid, info.channels, name, imaged, info.slice_direction)
@@ -123,6 +124,15 @@ def grid_of(
             "Give it in micrometres, as z, y and x, with `voxel_size`."
         )
     return series.placement.grid(info.shape_czyx[1:], spacing)
+
+
+def _load(series: Series, time: int) -> np.ndarray:
+    """Read a volume into memory or, if it is very large, into a temporary file."""
+    shape, load = series.shape, series.load_slice
+    if load is None or not worth_spooling(shape, series.dtype):
+        return _checked(series.load(time), shape)
+    one, dtype = (shape[0], 1, *shape[2:]), np.dtype(series.dtype).newbyteorder("=")
+    return spool(lambda z: _checked(load(time, z), one), shape, dtype)
 
 
 def _checked(data: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

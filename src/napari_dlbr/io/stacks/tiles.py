@@ -68,12 +68,21 @@ def _joined(tiles: list[Series], starts: np.ndarray, name: str) -> Series:
             data[:, *map(slice, start, start + tile_shape)] = tile.load(time)
         return data
 
+    def load_slice(time: int, z: int) -> np.ndarray:
+        data = np.zeros((channels, 1, *shape[1:]), first.dtype)
+        for tile, (depth, *corner) in zip(tiles[::-1], starts[::-1].tolist(), strict=True):
+            if 0 <= z - depth < tile_shape[0]:
+                assert tile.load_slice is not None
+                window = map(slice, corner, np.add(corner, tile_shape[1:]))
+                data[:, :, *window] = tile.load_slice(time, z - depth)
+        return data
+
     def load_imaged(time: int) -> np.ndarray | None:
         return covered(((start, tile_shape) for start in starts.tolist()), shape)
 
     sizes = {axis: size for axis, size in first.sizes.items() if axis in STANDARD_AXES}
     sizes |= dict(zip("ZYX", shape, strict=True))
     indices = tuple(index for tile in tiles for index in tile.tiles)
-    return Series(
-        sizes, first.dtype, load, first.placement, first.channels, name, None, load_imaged, indices
-    )
+    by_slice = load_slice if first.load_slice else None
+    described = first.placement, first.channels, name
+    return Series(sizes, first.dtype, load, *described, by_slice, load_imaged, indices)

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from napari_dlbr.backend.filters import blur
 from napari_dlbr.backend.image import Image
+from napari_dlbr.core.spool import thinned
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.fitting.normalise import expand, further_blur
 from napari_dlbr.fitting.target import Target
@@ -68,8 +69,6 @@ def interleaved_channels(channel: Volume) -> int:
     if depth < 12:
         return 1
     step = max(1, round((height * width / 4000) ** 0.5))
-    slices = np.nan_to_num(
-        channel.data[0, :, ::step, ::step].astype(np.float32), posinf=0, neginf=0
-    )
+    slices = np.nan_to_num(thinned(channel.data[0], step).astype(np.float32), posinf=0, neginf=0)
     gaps = [float(np.square(slices[lag:] - slices[:-lag]).mean()) for lag in range(1, 5)]
     return int(np.argmin(gaps)) + 1 if min(gaps) < 0.7 * gaps[0] else 1

@@ -34,7 +34,10 @@ def ablate(
     A variation is `grids`, `settings`, or one change such as `diffusion=0.1`. Networks among the
     study's methods are trained too, and its baselines run on every grid.
     """
-    recipe, out = completed(recipe or Recipe()), Path(out).absolute()
+    recipe, out = recipe or Recipe(), Path(out).absolute()
+    if not (recipe.grid or recipe.preset or recipe.start_from or recipe.network == "default"):
+        recipe = recipe.model_copy(update={"preset": "coarse"})  # whole, so that grids compare
+    recipe = completed(recipe)
     recipes = variations(recipe, vary)
     study = absolute(study or Study())
     if study.weights is not None:

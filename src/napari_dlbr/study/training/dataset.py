@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_dlbr.backend.image import Image
 from napari_dlbr.core.errors import MissingVoxelSize, NotAVolume, UnreadableFile, UnusableStack
 from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.core.progress import Progress, part_of
+from napari_dlbr.core.volume import Volume
 from napari_dlbr.study.data.cache import Prealigned, label_by_model, prealigned
 from napari_dlbr.study.data.cases import Case
 from napari_dlbr.study.training.examples import Example, fixed_image
@@ -49,7 +49,7 @@ class CachedDataset:
 
     def example(self, case: Case) -> Example:
         entry, fixed = self.usable[case], self._fixed
-        moving = Image.of_volume(entry.image(self._shape, fixed.grid), fixed.device)
+        moving = Volume(np.load(entry.file(self._shape), mmap_mode="r"), fixed.grid)
         if truth := entry.truth() or (entry.model_labelled() if self._recipe.self_taught else None):
             truth = replace(truth, affine=np.linalg.inv(entry.transform().affine) @ truth.affine)
         return Example(moving, np.eye(4), fixed, self._registrar.target, truth)

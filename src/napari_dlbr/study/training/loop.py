@@ -29,7 +29,7 @@ from napari_dlbr.study.training.process_group import ProcessGroup
 MODEL_FILE, CHECKPOINT_FILE = "model.safetensors", "checkpoint.safetensors"
 
 _SECONDS_BETWEEN_CHECKPOINTS, _SECONDS_BETWEEN_CURVES = 60, 3
-_MAY_CHANGE = {"steps", "validate_every", "start_from"}
+_MAY_CHANGE = {"steps", "validate_every", "start_from", "paper_settings"}
 
 
 def train_network(
@@ -87,7 +87,8 @@ def random_views(
         for step in range(first, recipe.steps):
             example, rng = ahead.result()
             ahead = reader.submit(fetch, step + 1)
-            views = [random_view(example, recipe.crop, rng, augment=recipe.augment)]
+            how = {"augment": recipe.augment, "for_default": recipe.network == "default"}
+            views = [random_view(example, recipe.crop, rng, **how)]
             torch.manual_seed(int(rng.integers(2**31)))  # for dropout
             # On a large grid, neither may outlast its use.
             del example
