@@ -9,6 +9,7 @@ import pytest
 import napari_dlbr as dlbr
 from napari_dlbr.io import templates
 from napari_dlbr.io.templates import cache
+from napari_dlbr.workflows import targets
 
 
 @pytest.fixture
@@ -24,6 +25,15 @@ def test_the_second_time_nothing_is_unpacked(folder, monkeypatch):
     again = dlbr.load_template(folder.rename(folder.with_name("renamed")))
     assert (again.checksum, again.name) == (first.checksum, "renamed")
     assert dlbr.make_template(again.volume, again.mask).checksum == first.checksum
+
+
+def test_a_template_that_was_reduced_before_is_the_same(folder, monkeypatch):
+    first = dlbr.Registrar(folder).target
+    monkeypatch.setattr(targets, "prepare_target", None)
+    again = dlbr.Registrar(folder).target
+    assert (again.box, again.image.grid) == (first.box, first.image.grid)
+    assert again.image.values.equal(first.image.values)
+    assert again.tissue.values.equal(first.tissue.values)
 
 
 def test_other_content_or_another_voxel_size_is_another_template(folder, tmp_path):

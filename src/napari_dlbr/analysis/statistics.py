@@ -190,7 +190,7 @@ def _welch(logs: np.ndarray, dealings: np.ndarray) -> tuple[np.ndarray, np.ndarr
     seen = np.isfinite(logs)
     values = np.where(seen, logs - np.nanmean(logs, axis=0), 0).astype(np.float32)
     if seen.all():
-        first, total = np.float32(dealings[0].sum()), np.float32(len(logs))
+        first, total = (np.asarray(n, np.float32) for n in (dealings[0].sum(), len(logs)))
     else:
         first, total = dealings @ seen.astype(np.float32), seen.sum(axis=0, dtype=np.float32)
     enough = np.minimum(first, total - first) >= LEAST_BRAINS

@@ -56,9 +56,11 @@ def sample(
 
 def _linear_table(channels: np.ndarray, stored: np.dtype) -> np.ndarray:
     """Return (z, y, x, slots), with one more voxel on each axis, whose weight is always zero."""
-    padded = np.zeros((len(channels), *np.add(channels.shape[1:], (1, 1, _LANES))), stored)
-    padded[:, :-1, :-1, :-_LANES] = channels
-    return _interleaved(padded, stored)
+    if channels.shape[3] < _LANES:
+        channels = np.pad(channels, [(0, 0)] * 3 + [(0, _LANES)])
+    table = np.empty((*np.add(channels.shape[1:], 1), _slots(len(channels))), stored)
+    table[-1] = table[:, -1] = table[:, :, -1] = 0
+    return _interleaved(channels.astype(stored, copy=False), table)
 
 
 def _around(part: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -80,7 +82,7 @@ def _spline_table(channels: np.ndarray, margins: np.ndarray, stored: np.dtype) -
     widths = np.vstack([(0, 0), margins])
     widths[2:, 1] += -(channels.shape[2:] + widths[2:].sum(axis=1)) % (_ROWS, _LANES)
     padded = np.pad(channels.astype(stored, copy=False), widths, "symmetric")
-    table = _interleaved(np.ascontiguousarray(padded), _FLOAT)
+    table = _interleaved(padded, np.empty((*padded.shape[1:], _slots(len(channels))), _FLOAT))
     (depth, height, width, slots), (plane, row, voxel, _) = table.shape, table.strides
     vectors = width * slots // _LANES, _LANES * _FLOAT.itemsize
     _prefilter_loop(slots)(table, depth * height // _ROWS, _ROWS * row, width, voxel, _ROWS, row)
@@ -94,28 +96,31 @@ def _slots(channels: int) -> int:
     return 1 << (channels - 1).bit_length()
 
 
-def _interleaved(channels: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    table = np.empty((*channels.shape[1:], _slots(len(channels))), dtype)
-    _interleave_loop(channels.dtype, dtype, len(channels))(channels, table, channels[0].size)
+def _interleaved(channels: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Copy (c, z, y, x), whose rows have at least `_LANES` voxels, into a corner of `table`."""
+    if channels.strides[3] != channels.itemsize:
+        channels = np.ascontiguousarray(channels)
+    loop = _interleave_loop(channels.dtype, table.dtype, len(channels))
+    loop(channels, table, *channels.shape[1:], *channels.strides[:3], *table.strides[:2])
     return table
 
 
-@compiled_loop(arrays=2, integers=1)
+@compiled_loop(arrays=2, integers=8)
 def _interleave_loop(
     code: Code, arguments: Sequence[Value], stored: np.dtype, wanted: np.dtype, channels: int
 ) -> None:
-    """Copy (channels, count) to (count, slots). A spare slot repeats a channel."""
-    source, table, count = arguments
-    slots, size = _slots(channels), stored.itemsize
-    with code.loop(count, _LANES) as start:
-        rows = [
-            code.read(
-                code.at(source, (count, slot % channels * size), (start, size)), stored, _LANES
-            )
+    """Copy (c, z, y, x) to (z, y, x, slots). A spare slot repeats a channel."""
+    source, table, depth, height, width, channel, plane, row, table_plane, table_row = arguments
+    slots = _slots(channels)
+    with code.loop(depth) as z, code.loop(height) as y, code.loop(width, _LANES) as x:
+        first = code.at(source, (z, plane), (y, row), (x, stored.itemsize))
+        runs = [
+            code.read(code.at(first, (slot % channels, channel)), stored, _LANES)
             for slot in range(slots)
         ]
-        voxels = code.pick(code.join(rows), np.arange(slots * _LANES).reshape(slots, -1).T)
-        code.write(code.at(table, (start, slots * wanted.itemsize)), code.convert(voxels, wanted))
+        voxels = code.pick(code.join(runs), np.arange(slots * _LANES).reshape(slots, -1).T)
+        place = code.at(table, (z, table_plane), (y, table_row), (x, slots * wanted.itemsize))
+        code.write(place, code.convert(voxels, wanted))
 
 
 @compiled_loop(arrays=1, integers=6)

@@ -44,13 +44,19 @@ def bands(matrix: Tensor, rows: int = _BAND_ROWS) -> list[Band]:
 
 def along_bands(values: Tensor, axes: Sequence[Sequence[Band]]) -> Tensor:
     """`along_axes` for (c, z, y, x) with long axes, skipping the zeros. It gives no gradient."""
-    for pieces in axes:
-        # Each axis in turn is the first, and comes out as the last.
-        result = values.new_empty((len(values), *values.shape[2:], pieces[-1][0].stop))
-        for old, new in zip(values.flatten(2), result.flatten(1, 2), strict=True):
-            for rows, columns, block in pieces:
-                torch.mm(old[columns].T, block.T, out=new[:, rows])
-        values = result
+    # The axis that shrinks most goes first, which leaves the least for the others.
+    for axis in sorted((1, 2, 3), key=lambda axis: axes[axis - 1][-1][0].stop / values.shape[axis]):
+        pieces, before, after = axes[axis - 1], values.shape[:axis], values.shape[axis + 1 :]
+        old = values.reshape(before.numel(), values.shape[axis], after.numel())
+        new = values.new_empty((len(old), pieces[-1][0].stop, after.numel()))
+        for rows, columns, block in pieces:
+            if axis == 3:
+                torch.mm(old[:, columns, 0], block.T, out=new[:, rows, 0])
+            elif len(old) == 1:
+                torch.mm(block, old[0, columns], out=new[0, rows])
+            else:
+                new[:, rows] = block @ old[:, columns]
+        values = new.view(*before, -1, *after)
     return values
 
 

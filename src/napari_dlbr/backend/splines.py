@@ -4,7 +4,6 @@ from functools import lru_cache
 
 import numpy as np
 import torch
-from scipy.ndimage import spline_filter1d
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
@@ -59,6 +58,8 @@ def look_up_cubic(values: Tensor, index: Tensor) -> Tensor:
 @lru_cache(maxsize=1024)
 def _prefilter(size: int, low: int, high: int, device: torch.device) -> list[Band]:
     """Make the matrix from an axis's samples to the coefficients of cells `low` to `high`."""
+    from scipy.ndimage import spline_filter1d  # slow to import, and seldom needed
+
     matrix = spline_filter1d(np.eye(size), axis=0, mode="reflect")
     rows = np.pad(matrix, ((1, 2), (0, 0)), mode="symmetric")[low : high + 4]
     return bands(as_tensor(rows * (np.abs(rows) > 1e-7), device))

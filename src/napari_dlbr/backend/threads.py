@@ -65,6 +65,12 @@ def in_parallel[Piece, T](
     return answers
 
 
+def alongside[T](work: Callable[[], T]) -> Callable[[], T]:
+    """Start `work` on one of the pool's threads, and return a call that waits for its answer."""
+    pool = _CURRENT.get()
+    return pool.executor.submit(work).result if pool and pool.size > 1 else work
+
+
 def _keep_to_one_core() -> None:
     """Give torch one core in this thread.
 

@@ -13,6 +13,9 @@ import napari_dlbr as api
 from napari_dlbr.cli.flags import with_flags
 from napari_dlbr.cli.parser import build_parser
 
+# Python's own 2,000 would sift through torch's objects for half a second while they are imported.
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
+
 
 class _Notice(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
@@ -30,6 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # not every console can show µ, or a file's name
     atexit.register(_leave_quickly)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Where SLURM does not bind a job to its cores, torch would count the whole machine's.
     if cores := os.environ.get("SLURM_CPUS_PER_TASK"):
         os.environ.setdefault("OMP_NUM_THREADS", cores)

@@ -4,6 +4,7 @@ import mmap
 import shutil
 from collections.abc import Callable
 from math import prod
+from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
 
 import numpy as np
@@ -42,6 +43,14 @@ def spool(
                     "Make room there, or name another folder in the variable TMPDIR."
                 ) from error
         return np.ndarray(shape, dtype, _Spool(file.fileno(), 0))
+
+
+def mapped(path: Path) -> np.ndarray:
+    """Open a file from `numpy.save`, for reading only, such that `release` works on it."""
+    header = np.load(path, mmap_mode="r")
+    with path.open("rb") as file:
+        pages = _Spool(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return np.ndarray(header.shape, header.dtype, pages, header.offset, header.strides)
 
 
 def release(array: np.ndarray) -> None:

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from napari_dlbr.backend.filters import blur
@@ -134,7 +133,8 @@ def polish_pose(target: Target, specimen: Image, affine: np.ndarray) -> np.ndarr
 
 def turn(angle: float, flipped: bool) -> np.ndarray:
     """A turn in the plane, after half a turn about y if the brain lies on its other face."""
-    return Rotation.from_euler("yx", [180 * flipped, angle], degrees=True).as_matrix()
+    cos, sin, face = np.cos(np.radians(angle)), np.sin(np.radians(angle)), -1 if flipped else 1
+    return np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]]) * (face, 1, face)
 
 
 def rotation_of(affine: np.ndarray) -> np.ndarray:

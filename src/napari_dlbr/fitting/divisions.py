@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.template import Template
@@ -25,6 +24,8 @@ def divisions_at(template: Template, points: np.ndarray) -> np.ndarray:
         nearest = grid.to_world(np.clip(grid.to_index(points), 0, np.subtract(grid.shape, 1)))
         numbers = np.array([region.number for region in divisions.painted])
         return np.asarray((divisions.at(nearest)[..., None] == numbers).argmax(axis=-1))
+    from scipy.spatial import KDTree  # slow to import
+
     names, marks = division_names(template), template.landmarks
     indices = np.array([names.index(name) for name in marks.regions])
     return np.asarray(indices[KDTree(marks.points).query(points)[1]])

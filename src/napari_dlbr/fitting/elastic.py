@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from scipy.fft import dct
 from torch import Tensor
 
 from napari_dlbr.backend.filters import along_axes
@@ -21,7 +20,7 @@ class Elastic:
     """
 
     def __init__(self, shape: tuple[int, ...], bend: float, device: torch.device) -> None:
-        self._forward = [as_tensor(dct(np.eye(n), axis=0, norm="ortho"), device) for n in shape]
+        self._forward = [as_tensor(_cosine_transform(n), device) for n in shape]
         self._backward = [matrix.T.contiguous() for matrix in self._forward]
         z, y, x = np.ix_(*(2 - 2 * np.cos(np.pi * np.arange(n) / n) for n in shape))
         self._spectrum = as_tensor(_STRETCH * (z + y + x) + bend * (z + y + x) ** 2, device)
@@ -54,6 +53,12 @@ class Elastic:
 
     def _filter(self, values: Tensor, spectrum: Tensor) -> Tensor:
         return along_axes(along_axes(values, self._forward).mul_(spectrum), self._backward)
+
+
+def _cosine_transform(size: int) -> np.ndarray:
+    """The orthonormal matrix of type II. Importing SciPy for it would cost as much as the fit."""
+    rows = np.cos(np.pi / size * np.outer(np.arange(size), np.arange(size) + 0.5))
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:

@@ -25,6 +25,7 @@ _QUANTILE_SAMPLES = 200_000
 _TOE = 0.1
 _LEAST_CONTRAST = 0.03
 _LEAST_PADDING = 0.002
+_PADDING_VOXELS = 1_500_000
 
 
 def shrink(volume: Volume, spacing: float, device: torch.device) -> Image:
@@ -134,18 +135,31 @@ def without_padding(image: Image, spacing: float) -> Image:
     Turning, stitching and clearing around an outline all pad with zeros, below the detector's
     offset. Without such an offset, the zeros are the background itself.
     """
-    zero = image.values == 0
-    if torch.count_nonzero(zero) < _LEAST_PADDING * zero.numel():
+    # Most images are not padded, and every few rows and columns are enough to show that.
+    step = max(1, round((image.values.numel() / _PADDING_VOXELS) ** 0.5))
+    few = np.s_[:, :, ::step, ::step]
+    values, imaged = image.values[few], None if image.imaged is None else image.imaged[few]
+    sparse = Grid(values.shape[1:], np.multiply(image.grid.spacing, (1, step, step)))
+    trimmed = _beside_zeros(Image(values.contiguous(), sparse, imaged))
+    if trimmed is None:
         return image
-    solid = blur(zero.float(), (0, 1, 1)) > 0.999
-    if not solid.any():
-        return image
-    # The bins at the padding's edge are partly padding.
-    trimmed = image.restricted(~zero & (blur(solid.float(), (0.4, 2, 2)) < 0.01))
     lit = _sample(trimmed, spacing)
     low, high, top = lit.quantile(lit.new_tensor([0.03, 0.12, 0.999])).tolist()
     flat = high - low < max(min(0.003 * (top - low), 0.1 * low), 0.03 * low)
-    return trimmed if flat and high - low < 0.05 * (top - low) else image
+    padded = flat and high - low < 0.05 * (top - low)
+    return (padded and _beside_zeros(image)) or image
+
+
+def _beside_zeros(image: Image) -> Image | None:
+    """The image with its patches of zeros marked as unimaged, or None if it has none."""
+    zero = image.values == 0
+    if torch.count_nonzero(zero) < _LEAST_PADDING * zero.numel():
+        return None
+    solid = blur(zero.float(), (0, 1, 1)) > 0.999
+    if not solid.any():
+        return None
+    # The bins at the padding's edge are partly padding.
+    return image.restricted(~zero & (blur(solid.float(), (0.4, 2, 2)) < 0.01))
 
 
 def _sample(image: Image, spacing: float) -> Tensor:

@@ -194,8 +194,9 @@ class CompareDock(Dock):
             item.setFont(0, font)
             self.regions.addTopLevelItem(item)
         self._list_brains()
-        self.regions.setCurrentItem(self.regions.topLevelItem(0))
-        self._go_to_region(self.regions.currentItem())
+        if (first := self.regions.topLevelItem(0)) is not None:
+            self.regions.setCurrentItem(first)
+            self._go_to_region(first)
 
     def _own_layers(self) -> list[Any]:
         return [layer for layer in self._viewer.layers if model.PART in layer.metadata]

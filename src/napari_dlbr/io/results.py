@@ -39,7 +39,7 @@ def save_result(result: Result, folder: str | Path, *, supersede: bool = False) 
         with ThreadPoolExecutor(2, "dlbr-write") as pool:
             written = [
                 pool.submit(write_volume, result.registered, partial / registered_file(report)),
-                pool.submit(write_volume, result.coverage, partial / COVERAGE_FILE, compress=True),
+                pool.submit(write_volume, result.coverage, partial / COVERAGE_FILE, mask=True),
                 pool.submit(write_volume, result.template, partial / TEMPLATE_FILE, compress=True),
                 pool.submit(save_transform, result.transform, partial / TRANSFORM_FILE),
                 pool.submit(_save_overlay, result, partial / OVERLAY_FILE),

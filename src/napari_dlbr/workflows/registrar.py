@@ -10,10 +10,11 @@ import torch
 
 from napari_dlbr.backend.devices import Processor
 from napari_dlbr.backend.resample import output_grid, resample_stack, specimen_positions
+from napari_dlbr.backend.threads import alongside
 from napari_dlbr.core.errors import UsageError
 from napari_dlbr.core.methods import METHODS, Prealignment, load
 from napari_dlbr.core.options.settings import Settings
-from napari_dlbr.core.progress import Progress, part_of, silent
+from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.core.report import Report
 from napari_dlbr.core.result import Result
 from napari_dlbr.core.template import Template
@@ -21,7 +22,7 @@ from napari_dlbr.core.transform import Pairs, Transform
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.fitting.divisions import divisions_named
 from napari_dlbr.fitting.fit import Fit
-from napari_dlbr.fitting.target import Target, prepare_target
+from napari_dlbr.fitting.target import Target
 from napari_dlbr.io.stacks.companions import read_mask
 from napari_dlbr.io.stacks.limits import check_voxels
 from napari_dlbr.io.weights import weights_for
@@ -32,6 +33,7 @@ from napari_dlbr.stages.assess.regions import Evidence, gather_evidence
 from napari_dlbr.stages.deform.landmarks import repair_map
 from napari_dlbr.stages.prealign.start import prealign
 from napari_dlbr.workflows.inputs import Input, absolute, provenance, read_input, template_for
+from napari_dlbr.workflows.targets import load_target
 
 OnPose = Callable[[Transform, Volume], None]
 """Called with the affine alone, and the reference channel, as soon as they are found."""
@@ -82,7 +84,7 @@ class Registrar:
     def target(self) -> Target:
         """The template on the device. It keeps the pyramids, fitters and scorer."""
         if self._target is None or self._target.device.type != self.device.type:
-            self._target = prepare_target(self.template, self.device)
+            self._target = load_target(self.template, self.device)
         return self._target
 
     @_on_device
@@ -146,13 +148,15 @@ class Registrar:
         return deform(volume, start, self.target, self.settings, self.weights, progress)
 
     def _resample_and_assess(self, read: Input, fit: Fit, progress: Progress) -> Result:
+        # Assessing is many small steps, which cannot keep several cores busy by themselves.
+        assessed = alongside(partial(self._assess, read, fit))
         with read.stopwatch("resample"):
             registered, coverage = self.resample(read.volume, fit.transform, progress)
         with read.stopwatch("assess"):
             progress("assess", 0.0)
-            evidence = gather_evidence(self.target, fit)
-            report = self._assess(read, fit, evidence, progress)
+            report, evidence = assessed()
             coverage = counted(coverage, fit, evidence.presence)
+            progress("assess", 1.0)
         report = report.model_copy(update={"seconds": dict(read.stopwatch.seconds)})
         scored = self.target.cached(template_scorer).volume
         return Result(fit.transform, registered, coverage, scored, report, evidence.error)
@@ -167,17 +171,17 @@ class Registrar:
         coverage = np.asarray(registered.imaged).view(np.uint8)
         return registered, Volume(coverage, self.grid, ("coverage",))
 
-    def _assess(self, read: Input, fit: Fit, evidence: Evidence, progress: Progress) -> Report:
+    def _assess(self, read: Input, fit: Fit) -> tuple[Report, Evidence]:
         """Score a fit, and give it its status and flags."""
+        evidence = gather_evidence(self.target, fit)
         verdict = judge(evidence, read.volume, fit)
-        reference, report = read.volume.select(fit.channel), part_of(progress, "assess", 0.3, 0.7)
+        reference = read.volume.select(fit.channel)
         narrow = partial(counted, fit=fit, presence=evidence.presence)
         metrics, landmarks = score_fit(
-            self.target, reference, fit.transform, evidence.folded_share, report, narrow
+            self.target, reference, fit.transform, evidence.folded_share, narrow
         )
-        progress("assess", 1.0)
         weights, device = self.weights.checksum if self.weights else None, str(self.device)
-        return Report(
+        report = Report(
             status=verdict.status,
             flags=verdict.flags,
             error_um=verdict.error_um,
@@ -202,6 +206,7 @@ class Registrar:
                 self.processor.notes,
             ),
         )
+        return report, evidence
 
     def _mask(self, volume: Volume) -> Volume | None:
         return None if self.settings.mask is None else read_mask(self.settings.mask, volume.grid)

@@ -62,7 +62,7 @@ def linked_files(file: TiffFile, path: Path) -> list[Path]:
     return [path.parent / name for name in sorted(names - {path.name})]
 
 
-def write(volume: Volume, path: Path, *, compress: bool = False) -> None:
+def write(volume: Volume, path: Path, *, compress: bool = False, mask: bool = False) -> None:
     header: dict[str, object] = {
         "axes": "CZYX",
         "Channel": {"Name": [_NOT_IN_XML.sub(" ", name) for name in volume.channels]},
@@ -77,6 +77,6 @@ def write(volume: Volume, path: Path, *, compress: bool = False) -> None:
         photometric="minisblack",
         bigtiff=volume.data.nbytes > _CLASSIC_TIFF_BYTES,
         metadata=header,
-        compression="zlib" if compress else None,
+        compression="zlib" if compress else "packbits" if mask else None,
         compressionargs={"level": 1} if compress else None,
     )

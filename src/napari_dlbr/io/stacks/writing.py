@@ -47,7 +47,8 @@ def check_writable(path: str | Path, dtype: DTypeLike) -> None:
 def write_volume(volume: Volume, path: str | Path, **options: bool) -> None:
     """Write a new file, whole or not at all, that `read_stack` gives back as it was.
 
-    An OME-TIFF takes `compress=True`, which pays for masks but is slow for noisy images.
+    An OME-TIFF takes `compress=True`, which is slow for noisy images, or `mask=True`, which
+    quickly packs runs of equal voxels.
     """
     path = Path(path)
     check_writable(path, volume.data.dtype)

@@ -11,8 +11,8 @@ from napari_dlbr.backend.resample import resample, specimen_positions
 from napari_dlbr.backend.sampling import as_tensor
 from napari_dlbr.backend.threads import in_parallel
 from napari_dlbr.core.grid import Grid
-from napari_dlbr.core.progress import Progress
 from napari_dlbr.core.report import LandmarkScore, Metrics
+from napari_dlbr.core.spool import release
 from napari_dlbr.core.template import Landmarks
 from napari_dlbr.core.transform import Transform
 from napari_dlbr.core.volume import Volume
@@ -62,8 +62,7 @@ class Scorer:
                 LandmarkScore(name=name, region=region, x=x, y=y, z=z, local_nmi=nmi, local_mse=mse)
             )
         nmis, mses, counts = np.transpose(valid or [(0.0, 1.0, 1)])
-        both = (self.fixed, moved) if imaged is None else (self.fixed[imaged], moved[imaged])
-        global_nmi, ncc = _global_scores(*both) if both[0].numel() else (0.0, 0.0)
+        global_nmi, ncc = _global_scores(self.fixed, moved, imaged)
         metrics = Metrics(
             local_nmi=nmis.mean(),
             local_nmi_weighted=float(np.average(nmis, weights=counts)),
@@ -84,6 +83,7 @@ def template_scorer(target: Target) -> Scorer:
     while np.prod(np.divide(grid.shape, steps)) > SCORED_VOXELS:
         steps[np.argmin(steps * grid.spacing)] += 1
     data = np.ascontiguousarray(volume.data[:, :: steps[0], :: steps[1], :: steps[2]])
+    release(volume.data)
     thinned = Grid(data.shape[1:], steps * grid.spacing, grid.origin, grid.direction)
     return Scorer.of(Volume(data, thinned, ("template",), volume.name), template.landmarks, device)
 
@@ -93,7 +93,6 @@ def score_fit(
     channel: Volume,
     transform: Transform,
     folded_share: float,
-    progress: Progress,
     narrow: Callable[[Volume], Volume] = lambda coverage: coverage,
 ) -> tuple[Metrics, list[LandmarkScore]]:
     """Score the reference channel under a map, within its coverage, which `narrow` may lessen.
@@ -103,12 +102,13 @@ def score_fit(
     scorer, device = target.cached(template_scorer), target.device
     positions, grid = specimen_positions(transform, device), scorer.volume.grid
     imaged = np.zeros(grid.shape, np.uint8)
-    moved = resample(channel, positions, grid, "linear", progress, imaged, compiled=True).data[0]
+    moved = resample(channel, positions, grid, coverage=imaged, compiled=True).data[0]
     seen = narrow(Volume(imaged, grid)).data[0] > 0
     if np.count_nonzero(seen) < np.count_nonzero(imaged) and (moved[seen] > 0).any():
         channel = Volume(np.where(seen, moved, 0), grid)  # what is masked must not set the scale
     moved = rescale(moved, *percentile_range(channel, SCORED_VOXELS // 2))
-    return scorer.score(as_tensor(moved, device), folded_share, torch.from_numpy(seen).to(device))
+    values, where = (torch.from_numpy(each).to(device) for each in (moved, seen))
+    return scorer.score(values, folded_share, where)
 
 
 def ellipsoids_of(landmarks: Landmarks, grid: Grid, device: torch.device) -> Ellipsoids:
@@ -124,16 +124,25 @@ def local_nmi(moved: Tensor, fixed: Tensor, ellipsoids: Ellipsoids) -> float:
     return float(np.mean(scores)) if scores else np.nan
 
 
-def _global_scores(fixed: Tensor, moved: Tensor) -> tuple[float, float]:
+def _global_scores(fixed: Tensor, moved: Tensor, imaged: Tensor | None) -> tuple[float, float]:
     """NMI and Pearson's correlation, gathered in pieces that stay in a core's cache."""
-    means = fixed.mean(), moved.mean()
+    imaged = torch.ones_like(fixed, dtype=torch.bool) if imaged is None else imaged
+    if not (count := int(imaged.count_nonzero())):
+        return 0.0, 0.0
+    split = (x.flatten().split(_PIECE_VOXELS) for x in (fixed, moved, imaged))
+    pieces = list(zip(*split, strict=True))
 
-    def sums(pair: tuple[Tensor, ...]) -> tuple[np.ndarray, list[float]]:
-        a, b = map(torch.sub, pair, means)
-        return _histogram(*pair), [float(a @ b), float(a @ a), float(b @ b)]
+    def totals(piece: tuple[Tensor, ...]) -> list[float]:
+        *pair, inside = piece
+        return [float(x.where(inside, 0).sum()) for x in pair]
 
-    pieces = zip(*(x.flatten().split(_PIECE_VOXELS) for x in (fixed, moved)), strict=True)
-    counts, products = zip(*in_parallel(sums, list(pieces)), strict=True)
+    means = np.sum(in_parallel(totals, pieces), axis=0) / count
+
+    def sums(piece: tuple[Tensor, ...]) -> tuple[np.ndarray, list[float]]:
+        a, b = ((x - mean).mul_(piece[2]) for x, mean in zip(piece, means.tolist(), strict=False))
+        return _histogram(*piece), [float(a @ b), float(a @ a), float(b @ b)]
+
+    counts, products = zip(*in_parallel(sums, pieces), strict=True)
     shared, *own = np.sum(products, axis=0)
     return _nmi(np.sum(counts, axis=0)), float(shared / np.sqrt(np.prod(own))) if all(own) else 0.0
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from napari_dlbr.backend.filters import blur
 from napari_dlbr.backend.image import Image
 from napari_dlbr.backend.sampling import as_tensor, indices
+from napari_dlbr.backend.threads import in_parallel
 from napari_dlbr.fitting.matching import Matcher, Scale
 from napari_dlbr.fitting.refine import Round, refine
 from napari_dlbr.fitting.target import Target
@@ -37,12 +38,15 @@ def disagreement(target: Target, specimen: Image, affine: np.ndarray, field: Ima
         left = (1 - match.correlation**2) * matcher.contrast_weight * match.imaged
         return Image(left[None], coarse).regridded(nodes, 1.5 * coarse.spacing[0]).values[0] + 1e-6
 
-    own, squares = misfit(field), []
-    for push, half in zip(_PUSHES_VOX, (black, 1 - black), strict=True):
+    own = misfit(field)
+
+    def squared_gap(number: int) -> Tensor:
+        push, half = _PUSHES_VOX[number], (black, 1 - black)[number]
         shift = as_tensor(np.multiply(push, target.spacing), target.device).view(3, 1, 1, 1)
         start, trust = Image(vectors + shift, nodes), Image(2 * half, coarse)
         probe = refine(target, specimen, affine, start, schedule=_SCHEDULE, trust=trust)
         # Where a probe ends in a clearly worse fit, it is the probe that has gone astray.
         credit = (_AS_GOOD * own / misfit(probe)).clamp(max=1) ** 2
-        squares.append((credit * (probe.regridded(nodes).values - vectors)).square().sum(dim=0))
-    return blur(torch.stack(squares).mean(dim=0), 1.0).sqrt()
+        return (credit * (probe.regridded(nodes).values - vectors)).square().sum(dim=0)
+
+    return blur(torch.stack(in_parallel(squared_gap, range(2))).mean(dim=0), 1.0).sqrt()

@@ -1,10 +1,12 @@
 """Find how a brain lies: any part, any angle in the plane, either face, never a mirror."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.threads import in_parallel
 from napari_dlbr.core.grid import apply_affine
 from napari_dlbr.fitting.affine import AFFINE, RIGID, AffineFitter, specimen_detail
 from napari_dlbr.fitting.divisions import divisions_at, divisions_named
@@ -70,6 +72,10 @@ class Search:
             starts.append(as_in_headers(self.target, specimen))
         return self.distinct(self._fitted(specimen, np.reshape(starts, (-1, 4, 4))))
 
+    def around(self, specimen: Image, poses: list[Pose]) -> list[Pose]:
+        """The same, from the poses that were found in another channel of the stack."""
+        return self.distinct(self._fitted(specimen, np.array([pose.affine for pose in poses])))
+
     def from_centres(self, specimen: Image) -> list[Pose]:
         """The same, for a whole brain of unusual size or shape."""
         starts = from_centres(self.target, specimen, _CENTRED, mirror=self.mirror)
@@ -107,8 +113,9 @@ class Search:
             wanted = np.isin(divisions_at(template, points), divisions_named(template, self.part))
         sizes = np.array([specimen.grid.stretch(start)[1:].mean() for start in starts])
         # Shifted by a quarter step, so that the sweep's sizes fall into clear pairs.
-        groups, poses = np.round(np.log(sizes) / np.log(_SIZE_STEP) - 0.25), []
-        for group in np.unique(groups):
+        groups = np.round(np.log(sizes) / np.log(_SIZE_STEP) - 0.25)
+
+        def fit_group(group: float) -> list[Pose]:
             moving = specimen_detail(self.target, specimen, _SIZE_STEP ** (group + 0.25), _LEVEL)
             affines = fitter.fit(moving, starts[groups == group], 5, RIGID)
             affines = fitter.fit(moving, affines, 8, AFFINE)
@@ -118,6 +125,7 @@ class Search:
             total = float((moving.values**2 * moving.imaged).sum()) * np.prod(moving.grid.spacing)
             volumes = np.abs(np.linalg.det(affines)) * fitter.volume_per_point
             explained = (values**2 * weights).sum(dim=1).cpu().numpy() * volumes / (total + 1e-9)
+            poses = []
             for index, there in enumerate(weights.cpu().numpy() > 0):
                 seen = float(energy[there].sum()) + 1e-9
                 pose = Pose(
@@ -129,4 +137,6 @@ class Search:
                     points=points[there if there.any() else wanted][::7],
                 )
                 poses.append(pose)
-        return poses
+            return poses
+
+        return list(chain(*in_parallel(fit_group, np.unique(groups).tolist())))

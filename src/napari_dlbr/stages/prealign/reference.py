@@ -19,7 +19,7 @@ from napari_dlbr.fitting.matching import agreement_where_present
 from napari_dlbr.fitting.refine import QUICK_SCHEDULE, refine
 from napari_dlbr.fitting.target import Target
 from napari_dlbr.stages.prealign.pose import DISTINCT_VOX, Pose, Search
-from napari_dlbr.stages.prealign.size import check_fitted_size, check_spread
+from napari_dlbr.stages.prealign.size import check_fitted_size, check_spread, convinces
 
 _CONVINCING = 0.62
 """Below this score, the search from the centres is tried as well."""
@@ -76,22 +76,28 @@ def _placements(
 ) -> list[Placement]:
     """The distinct poses in every channel that holds signal, best first."""
 
-    def sweep(index: int) -> tuple[int, Image, list[Pose]] | UnusableStack:
+    def reduced(index: int) -> Image | UnusableStack:
         try:
-            image = search.target.reduce(stack.select(index), mask)
+            return search.target.reduce(stack.select(index), mask)
         except UnusableStack as empty:
             return empty
-        return index, image, search.everywhere(image)
 
     def widen(each: tuple[int, Image, list[Pose]]) -> tuple[int, Image, list[Pose]]:
         index, image, poses = each
         return index, image, search.distinct(poses + search.from_centres(image))
 
     channels = range(len(stack.data)) if channel is None else [channel]
-    outcomes = in_parallel(sweep, channels, partial(progress, ""))
-    swept = [each for each in outcomes if isinstance(each, tuple)]
-    if not swept and isinstance(outcomes[-1], UnusableStack):
-        raise outcomes[-1]
+    images = in_parallel(reduced, channels)
+    swept: list[tuple[int, Image, list[Pose]]] = []
+    for done, (index, image) in enumerate(zip(channels, images, strict=True)):
+        progress("", done / len(images))
+        if isinstance(image, Image):
+            # All channels lie alike, so once one has clearly shown the brain, the rest start there.
+            known = next((poses for *_, poses in swept if poses and convinces(poses[0])), None)
+            poses = search.everywhere(image) if known is None else search.around(image, known)
+            swept.append((index, image, poses))
+    if not swept and isinstance(images[-1], UnusableStack):
+        raise images[-1]
     if not any(pose.score > _CONVINCING for *_, poses in swept for pose in poses):
         swept = in_parallel(widen, swept)
     found = [Placement(index, image, pose) for index, image, poses in swept for pose in poses]

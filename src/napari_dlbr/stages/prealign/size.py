@@ -32,7 +32,7 @@ def check_field_of_view(stack: Volume, target: Target) -> None:
 def check_spread(stack: Volume, target: Target, image: Image, pose: Pose) -> None:
     """No brain was found, and the signal is too widely or narrowly spread for the search."""
     ratio = relative_size(target, image)[1]
-    if not _convinces(pose) and not _SEARCHED[0] < ratio < _SEARCHED[1]:
+    if not convinces(pose) and not _SEARCHED[0] < ratio < _SEARCHED[1]:
         _refuse(stack, f"its signal spreads {ratio:.2g} times as widely as the template's")
 
 
@@ -44,11 +44,12 @@ def check_fitted_size(stack: Volume, pose: Pose) -> None:
         _FITTED_SIZE[0] <= size <= _FITTED_SIZE[1]
         and _FITTED_DEPTH[0] <= stretch[0] / size <= _FITTED_DEPTH[1]
     )
-    if _convinces(pose) and not possible:
+    if convinces(pose) and not possible:
         _refuse(stack, f"the brain is {_triple(stretch.round(2))} times the template's size")
 
 
-def _convinces(pose: Pose) -> bool:
+def convinces(pose: Pose) -> bool:
+    """Whether this clearly is a brain, and most of one."""
     return pose.correlation > _CONVINCING_CORRELATION and pose.covered > _CONVINCING_COVERED
 
 

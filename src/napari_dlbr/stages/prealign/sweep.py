@@ -5,6 +5,8 @@ much they are squashed, and is small enough to be compared at every shift by Fou
 """
 
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from torch.fft import irfft2, rfft2
 
 from napari_dlbr.backend.image import Image, grid_points
 from napari_dlbr.backend.sampling import as_tensor
+from napari_dlbr.backend.threads import in_parallel
 from napari_dlbr.core.grid import Grid, make_affine
 from napari_dlbr.fitting.affine import turn
 from napari_dlbr.fitting.divisions import divisions_at, divisions_named
@@ -36,7 +39,7 @@ def sweep(
     views, spacing = target.cached(_Views, part), target.spacing
     small = smoothed(specimen, np.multiply(spacing, (1, 0.5, 0.5)), np.divide(spacing, (1, 3, 3)))
     shadow = _project(replace(small, values=compress(small.values)))
-    found = [each for size in SIZES for each in views.search(shadow, size)]
+    found = chain(*in_parallel(partial(views.search, shadow), SIZES.tolist()))
     axes = np.array(specimen.grid.direction)
     # The views are turned about the arrays' axes, so each file's own handedness is undone.
     flip = np.diag([-1 if mirror ^ specimen.grid.mirrored ^ target.box.mirrored else 1, 1, 1])

@@ -20,11 +20,11 @@ from napari_dlbr.core.volume import Volume
 from napari_dlbr.fitting.affine import differ
 from napari_dlbr.fitting.common_grid import paper_moving
 from napari_dlbr.fitting.fit import Fit
-from napari_dlbr.fitting.matching import overall_agreement
-from napari_dlbr.fitting.refine import no_field
 from napari_dlbr.fitting.target import Target
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.transforms import load_transform, save_transform
+from napari_dlbr.stages.assess.flags import judge
+from napari_dlbr.stages.assess.regions import gather_evidence
 from napari_dlbr.stages.deform.default import default_moving
 from napari_dlbr.stages.prealign.pose import Search
 from napari_dlbr.study.data.cases import Case
@@ -35,7 +35,6 @@ from napari_dlbr.workflows.registrar import Registrar
 FORMAT_VERSION = 1
 """A part of every key, so that entries of another format are passed over and made anew."""
 
-_ALIGNED = 0.4
 _FACTS, _AFFINE, _TRUTH = "facts.json", "affine.safetensors", "truth.safetensors"
 _MODEL_LABELLED = "model-labelled.safetensors"
 
@@ -82,7 +81,7 @@ def prealigned(
         (stack, truth), started = read(), perf_counter()
         start = registrar.prealign(stack, progress, how)
         facts = {"channel": start.channel, "seconds": perf_counter() - started}
-        facts["aligned"] = _is_aligned(start, target, how)
+        facts["aligned"] = _is_aligned(stack, start, target, how)
         with _unless_made_meanwhile(folder), staged(folder) as partial:
             partial.mkdir()
             (partial / _FACTS).write_text(json.dumps(facts))
@@ -114,7 +113,7 @@ def _unless_made_meanwhile(folder: Path) -> Iterator[None]:
             raise
 
 
-def _is_aligned(start: Fit, target: Target, how: Prealignment) -> bool:
+def _is_aligned(stack: Volume, start: Fit, target: Target, how: Prealignment) -> bool:
     """The paper's affine fails without a word on a turned brain, which the pose search shows."""
     affine = start.transform.affine
     if how == "paper":
@@ -122,7 +121,8 @@ def _is_aligned(start: Fit, target: Target, how: Prealignment) -> bool:
         found = Search(target, mirror).everywhere(start.reduced)
         if found and differ(affine, found[0].affine):
             return False
-    return overall_agreement(target, start.reduced, affine, no_field(target)) > _ALIGNED
+    flags = judge(gather_evidence(target, start), stack, start).flags
+    return all(flag.kind != "no-brain" for flag in flags)
 
 
 def label_by_model(entry: Prealigned, case: Case, registrar: Registrar) -> None:

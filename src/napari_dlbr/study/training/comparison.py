@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_dlbr.core.options.settings import Settings
 from napari_dlbr.core.options.study import Recipe
-from napari_dlbr.core.progress import Progress, silent
+from napari_dlbr.core.progress import Progress
 from napari_dlbr.fitting.fit import Fit
 from napari_dlbr.io.atomic import staged
 from napari_dlbr.io.weights import shipped_weights
@@ -59,7 +59,7 @@ def save_comparison(
         start = Fit(entry.transform(), entry.channel, target.reduce(channel))
         for name, method in methods.items():
             transform = (method.deform(stack, start) if method else start).transform
-            nmis[name].append(score_fit(target, channel, transform, 0, silent)[0].local_nmi)
+            nmis[name].append(score_fit(target, channel, transform, 0)[0].local_nmi)
             errors[name].append(true_error(transform, truth, target) if truth else np.nan)
     nmi, error = ({name: float(np.mean(x[name])) for name in methods} for x in (nmis, errors))
     known = bool(np.isfinite(error[_YOURS]))
