@@ -43,8 +43,8 @@ RECIPES = {
         **SUPERVISED,
     ),
     "dlbr": Recipe(
-        steps=27_000,
-        sketch_steps=24_000,
+        steps=17_000,
+        sketch_steps=16_000,
         learning_rate=1e-3,
         grid=PAPER_GRID,
         crop=(32, 128, 128),

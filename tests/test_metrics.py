@@ -6,6 +6,7 @@ from scipy.stats import entropy, pearsonr
 from napari_dlbr import Grid, Volume
 from napari_dlbr.backend.devices import CPU
 from napari_dlbr.core.template import Landmarks
+from napari_dlbr.fitting.percentiles import percentile_range
 from napari_dlbr.stages.assess.metrics import Scorer
 
 GRID = Grid((12, 30, 20), (3, 1, 2), (5, -4, 9))
@@ -60,3 +61,13 @@ def test_scores_follow_their_definitions(scorer):
     assert metrics.local_nmi == pytest.approx(np.mean(nmis))
     counts = [inside.sum() for inside in insides]
     assert metrics.local_nmi_weighted == pytest.approx(np.average(nmis, weights=counts))
+
+
+@pytest.mark.parametrize("count", [1, 2, 777, 30_000])
+def test_percentiles_by_counting_are_numpys(count):
+    values = np.random.default_rng(count).normal(90, 25, (1, 1, count)).clip(1).astype(np.uint8)
+    counted, sorted_ = (
+        percentile_range(Volume(values.astype(kind), Grid(values.shape, (1, 1, 1))))
+        for kind in (np.uint8, np.uint16)
+    )
+    assert counted == pytest.approx(sorted_)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from torch.nn.functional import conv3d
@@ -55,6 +56,19 @@ def test_dlbr_in_pieces_has_the_values_and_gradients_of_the_plain_network(shape,
     for piece_voxels in (None, 6000):
         for ours, theirs in zip(outcome(network(pair, piece_voxels)), plain, strict=True):
             assert (ours - theirs).abs().max() < 1e-3 * theirs.abs().max()
+
+
+@torch.no_grad()
+def test_dlbr_leaves_out_empty_space_and_changes_nothing_in_the_tissue():
+    network, pair = built(), torch.rand(2, 16, 160, 96)
+    torch.nn.init.normal_(network.final[-1].weight, std=0.02)
+    tissue = np.s_[4:10, 30:50, 20:44]
+    pair[1] = 0
+    pair[1][tissue] = 0.5
+    whole, quick = (network.train(mode)(pair, 30_000).flow for mode in (True, False))
+    inside = (slice(None), *(slice(each.start // 2, each.stop // 2) for each in tissue))
+    torch.testing.assert_close(quick[inside], whole[inside], atol=1e-4, rtol=1e-3)
+    assert quick[:, :, -8:].abs().max() < 0.05 * whole[:, :, -8:].abs().max()
 
 
 @torch.no_grad()

@@ -27,7 +27,9 @@ class DeviceKind:
     """Of the output, when a stack is resampled."""
     spline_points: int
     network_voxels: int
-    """The largest feature map that a network keeps whole."""
+    """The largest feature map that a network keeps whole in training."""
+    pass_voxels: int
+    """The same in a pass without gradients."""
     trial_shape: tuple[int, int, int]
     """Of the step by which a training run's time is estimated."""
     most_threads: int
@@ -35,9 +37,13 @@ class DeviceKind:
     tested: bool = True
 
 
-_GPU = DeviceKind(torch.cuda.device_count, (32, 256, 256), 2**21, 3_200_000, (64, 128, 128), 2)
+_GPU = DeviceKind(
+    torch.cuda.device_count, (32, 256, 256), 2**21, 3_200_000, 3_200_000, (64, 128, 128), 2
+)
 DEVICES = {
-    "cpu": DeviceKind(lambda: 1, (16, 64, 96), 2**14, 1_100_000, (32, 64, 64), sys.maxsize),
+    "cpu": DeviceKind(
+        lambda: 1, (16, 64, 96), 2**14, 1_100_000, 270_000, (32, 64, 64), sys.maxsize
+    ),
     "cuda": _GPU,
     "mps": replace(_GPU, count=torch.mps.device_count, most_threads=1, tested=False),
 }

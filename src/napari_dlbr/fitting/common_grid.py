@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
+from napari_dlbr.backend.devices import CPU
 from napari_dlbr.backend.resample import resample, specimen_positions
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.progress import Progress, silent
@@ -21,11 +23,15 @@ def paper_normalised(channel: Volume) -> Volume:
 
 
 def paper_moving(
-    channel: Volume, affine: np.ndarray, grid: Grid, progress: Progress = silent
+    channel: Volume,
+    affine: np.ndarray,
+    grid: Grid,
+    progress: Progress = silent,
+    device: torch.device = CPU,
 ) -> Volume:
     """A raw channel, normalised, on `grid` by cubic B-spline, with overshoots clipped."""
-    positions = specimen_positions(Transform(affine, grid, channel.grid))
-    volume = resample(paper_normalised(channel), positions, grid, "cubic", progress)
+    positions = specimen_positions(Transform(affine, grid, channel.grid), device)
+    volume = resample(paper_normalised(channel), positions, grid, "cubic", progress, compiled=True)
     volume.data.clip(0, 1, out=volume.data)
     return volume
 
@@ -33,4 +39,4 @@ def paper_moving(
 def paper_fixed(target: Target, shape: Sequence[int]) -> Volume:
     """Return the template, treated likewise, on a grid of this shape and its own extent."""
     volume = target.template.volume
-    return paper_moving(volume, np.eye(4), volume.grid.resized(shape))
+    return paper_moving(volume, np.eye(4), volume.grid.resized(shape), device=target.device)

@@ -2,13 +2,21 @@
 
 `flow`, which it inherits, is the plain network. `forward` gives the same values with less work,
 and in pieces: nothing of full size but the pair is ever kept whole, in training either.
+Outside training, a large pair is evaluated only near the template's tissue, a fifth of the grid.
 """
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool3d, conv3d, conv_transpose3d, leaky_relu, max_pool3d
+from torch.nn.functional import (
+    avg_pool3d,
+    conv3d,
+    conv_transpose3d,
+    interpolate,
+    leaky_relu,
+    max_pool3d,
+)
 
 from napari_dlbr.backend.filters import blur
 from napari_dlbr.core.progress import Progress, part_of, silent
@@ -16,6 +24,9 @@ from napari_dlbr.networks.base import Prediction, cropped
 from napari_dlbr.networks.blocks import SLOPE, Conv, integrate, joined, padded, resized
 from napari_dlbr.networks.pieces import in_pieces
 from napari_dlbr.networks.voxelmorph import VoxelMorph, conditioned
+
+_TISSUE = 0.02
+_MARGIN_BLOCKS, _REACH_BLOCKS, _CONTINUED_BLOCKS = (1, 3, 3), (7, 7, 7), (2, 6, 6)
 
 
 class DlbrNetwork(VoxelMorph):
@@ -25,21 +36,30 @@ class DlbrNetwork(VoxelMorph):
         self, pair: Tensor, piece_voxels: int | None = None, progress: Progress = silent
     ) -> Prediction:
         size, pair = pair.shape[1:], padded(pair, self.multiple)[None]
+        whole = piece_voxels is None or pair[0, 0].numel() <= piece_voxels
+        near = None if whole or self.training else _near_template(pair[0, 1])
 
         def run(
-            stage: Callable[..., Tensor], inputs: list[Tensor], halo: int, *at: float
+            stage: Callable[..., Tensor],
+            inputs: list[Tensor],
+            halo: int,
+            needed: Tensor | None,
+            *at: float,
         ) -> Tensor:
-            report = part_of(progress, "network", *at)
-            return in_pieces(stage, inputs, halo, piece_voxels, list(self.parameters()), report)
+            report, parameters = part_of(progress, "network", *at), list(self.parameters())
+            return in_pieces(stage, inputs, halo, piece_voxels, parameters, report, needed)
 
         first: Callable[[Tensor], Tensor] = self._first
-        if piece_voxels is None or pair[0, 0].numel() <= piece_voxels:
+        if whole:
             pair, first = first(pair), lambda features: features
         # In pieces, the first features are computed twice: that is cheaper than keeping them.
-        half = run(lambda x: self.encoder[1](max_pool3d(first(x), 2)), [pair], 4, 0.0, 0.15)
-        coarse = run(self._coarse, [half], 12, 0.15, 0.2)
-        flow = run(lambda x, *rest: self._fine(first(x), *rest), [pair, half, coarse], 8, 0.2, 1.0)
-        return self.predicted(flow[0], size, 2 if self.integrates else 1)
+        seen = None if near is None else _widened(near, _REACH_BLOCKS)
+        half = run(lambda x: self.encoder[1](max_pool3d(first(x), 2)), [pair], 4, seen, 0.0, 0.25)
+        coarse = run(self._coarse, [half], 12, None, 0.25, 0.35)
+        inputs = [pair, half, coarse]
+        flow = run(lambda x, *rest: self._fine(first(x), *rest), inputs, 8, near, 0.35, 1.0)[0]
+        flow = flow if near is None else _continued(flow.float(), near)
+        return self.predicted(flow, size, 2 if self.integrates else 1)
 
     def coarse_forward(self, pair: Tensor) -> Prediction:
         """Read the velocity straight off six quarter-size features: a twentieth of the work."""
@@ -87,6 +107,32 @@ class DlbrNetwork(VoxelMorph):
         with torch.autocast(values.device.type, enabled=False):
             weight, bias = head.get_parameter("weight"), head.get_parameter("bias")
             return conv3d(values.float(), _summed(weight) / 16, bias / 2, stride=2, padding=1)
+
+
+def _near_template(fixed: Tensor) -> Tensor | None:
+    """Which blocks of 4 × 4 × 4 voxels lie in or beside the template's tissue, if some do not."""
+    near = _widened(max_pool3d(fixed[None], 4)[0] > _TISSUE, _MARGIN_BLOCKS)
+    return near if near.any() and not near.all() else None
+
+
+def _widened(mask: Tensor, blocks: tuple[int, int, int]) -> Tensor:
+    values = mask[None].float()
+    for reach in torch.diag(torch.tensor(blocks)).tolist():
+        values = max_pool3d(values, [2 * n + 1 for n in reach], 1, reach)
+    return values[0] > 0
+
+
+def _continued(flow: Tensor, near: Tensor) -> Tensor:
+    """Keep a flow in the template's tissue, and carry it on smoothly through the empty space."""
+    with torch.autocast(flow.device.type, enabled=False):
+        scale, weight = flow.shape[1] // len(near), near[None].float()
+        sums = blur(torch.cat([avg_pool3d(flow, scale) * weight, weight]), _CONTINUED_BLOCKS)
+        beyond = sums[:3] / (sums[3:] + 0.01)
+        inner = ~_widened(~near, (0, 1, 1))
+        coarse = torch.cat([beyond, (blur(inner.float(), (0, 0.5, 0.5)) * near)[None]])
+        fine = interpolate(coarse[None], scale_factor=scale, mode="trilinear")[0]
+        known = interpolate(weight[None], scale_factor=scale)[0]
+        return fine[:3].lerp_(flow, fine[3:] * known)
 
 
 def _join_block(block: torch.nn.Module, coarse: Tensor, skip: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from napari_dlbr.core.progress import Progress, silent
 
 _STEP = 4
 """Pieces start at multiples of this, so that two poolings see the blocks of the whole."""
+_ROUND_SHAPE = (16, 32, 32)
 
 
 def in_pieces(
@@ -24,16 +25,21 @@ def in_pieces(
     piece_voxels: int | None,
     parameters: Sequence[Tensor] = (),
     progress: Progress = silent,
+    needed: Tensor | None = None,
 ) -> Tensor:
     """`function(*inputs)`, for a function that looks no further than `halo` voxels.
 
     Tensors are (n, c, z, y, x). The first input sets the voxel. The others, and the output, are
     1, 2 or 4 times smaller, and `halo` is a multiple of 4. The backward pass computes each piece
     again, so only the inputs are kept; `parameters` are what else needs a gradient.
+    `needed` is a mask of blocks of 4 × 4 × 4 voxels. The output may be zero in the others.
     """
     if piece_voxels is None or prod(inputs[0].shape[2:]) <= piece_voxels:
         return function(*inputs)
-    plan = _Plan(function, len(inputs), list(pieces_of(inputs[0].shape[2:], halo, piece_voxels)))
+    pieces = list(pieces_of(inputs[0].shape[2:], halo, piece_voxels))
+    if needed is not None:
+        pieces = [part for piece in pieces if (part := piece.around(needed.cpu(), halo))]
+    plan = _Plan(function, len(inputs), pieces)
     return _InPieces.apply(plan, progress, *inputs, *parameters)
 
 
@@ -60,6 +66,19 @@ class Piece:
         )
         return _part(outer, start, stop, self.ratio(outer))
 
+    def around(self, needed: Tensor, halo: int) -> "Piece | None":
+        """A smaller piece that holds this one's needed blocks, if it has any."""
+        blocks = self.inner(needed).nonzero()
+        if not len(blocks):
+            return None
+        corner = torch.tensor(self.start)
+        start, stop = corner + _STEP * blocks.amin(0), corner + _STEP * (blocks.amax(0) + 1)
+        # Every new shape needs new kernels, so there are to be few.
+        size = stop - start + (start - stop) % torch.tensor(_ROUND_SHAPE)
+        stop = torch.minimum(start + size, torch.tensor(self.stop))
+        start = torch.maximum(stop - size, corner)
+        return _with_halo(self.shape, start.tolist(), stop.tolist(), halo)
+
     def ratio(self, outer: Tensor) -> int:
         return (self.high[0] - self.low[0]) // outer.shape[-3]
 
@@ -73,8 +92,12 @@ def pieces_of(shape: Sequence[int], halo: int, piece_voxels: int) -> Iterator[Pi
         size[longest] = _STEP * -(-shape[longest] // (_STEP * counts[longest]))
     for start in product(*(range(0, n, step) for n, step in zip(shape, size, strict=True))):
         stop = [min(a + step, n) for a, step, n in zip(start, size, shape, strict=True)]
-        high = [min(b + halo, n) for b, n in zip(stop, shape, strict=True)]
-        yield Piece(shape, start, stop, [max(a - halo, 0) for a in start], high)
+        yield _with_halo(shape, start, stop, halo)
+
+
+def _with_halo(shape: Sequence[int], start: Sequence[int], stop: Sequence[int], halo: int) -> Piece:
+    high = [min(b + halo, n) for b, n in zip(stop, shape, strict=True)]
+    return Piece(shape, start, stop, [max(a - halo, 0) for a in start], high)
 
 
 def _part(tensor: Tensor, low: Sequence[int], high: Sequence[int], ratio: int) -> Tensor:
@@ -104,7 +127,7 @@ class _InPieces(torch.autograd.Function):
             if output is None:
                 # Channels last, like the pieces, so that copies in and out are contiguous.
                 size = [n // piece.ratio(values) for n in piece.shape]
-                output = values.new_empty((len(values), *size, values.shape[1])).movedim(-1, 1)
+                output = values.new_zeros((len(values), *size, values.shape[1])).movedim(-1, 1)
             piece.inner(output).copy_(piece.trimmed(values))
         assert output is not None
         return output

@@ -18,7 +18,7 @@ def predict_field(
     device, grid = fixed.device, fixed.grid
     with torch.no_grad(), quick_precision(device):
         pair = torch.cat([moving.values, fixed.values])
-        prediction = network.to(device)(pair, DEVICES[device.type].network_voxels, progress)
+        prediction = network.to(device)(pair, DEVICES[device.type].pass_voxels, progress)
     field, stride = prediction.field, prediction.stride
     origin = grid.to_world([(stride - 1) / 2] * 3)
     nodes = Grid(field.shape[1:], np.multiply(grid.spacing, stride), origin, grid.direction)

@@ -28,7 +28,7 @@ def deform(
 ) -> Fit:
     fixed = target.cached(paper_fixed, (settings if weights is None else weights.recipe).shape)
     channel, report = stack.select(start.channel), part_of(progress, "affine", 1.0, 1.0)
-    moving = paper_moving(channel, start.transform.affine, fixed.grid, report)
+    moving = paper_moving(channel, start.transform.affine, fixed.grid, report, target.device)
     rest = fit_pair(settings.method, moving, fixed, weights, target.device, progress)
     return replace(start, transform=start.transform.corrected_by(rest))
 

@@ -97,7 +97,9 @@ def prealigned(
         if shape is None:
             values = default_moving(target, target.reduce(channel), affine).values.cpu().numpy()
         else:
-            values = paper_moving(channel, affine, grid.resized(shape), progress).data
+            values = paper_moving(
+                channel, affine, grid.resized(shape), progress, target.device
+            ).data
         with staged(entry.file(shape), replace=True) as partial:
             np.save(partial, values.astype(np.float16))
     return entry
