@@ -28,6 +28,7 @@ STAGES = {
 FOUND_UM = 5
 FLY_NAMES = "CantonF41c-reduced", "tidied-mhl-62yxUAS-lacZ0-reduced"
 FLY_VOXELS = (2.24026, 2.32288, 2.32288), (1.79954, 1.80335, 1.79954)
+JRC_HEADER = "Miss in µm", "First point", "Second point", "Estimated", "Status"
 FLY_LANDMARK = (100.81, 72.01, 360.05), (28.79, 55.90, 302.32)
 
 
@@ -150,23 +151,33 @@ def fly(args: Namespace) -> None:
     print_table(["Miss in µm", "In the specimen", "In the template", "Status"], rows)
 
 
-def jrc(args: Namespace) -> None:
-    """Both real adult brains onto JRC2018, at the two points that were placed in each."""
-
+def _jrc_rows(args: Namespace, **options: object) -> Iterator[list[object]]:
     def points(file: str) -> dict[str, list[float]]:
         with (args.data / "adult-jrc2018" / file).open(encoding="utf-8") as table:
             return {row["name"]: [float(row[a]) for a in "zyx"] for row in csv.DictReader(table)}
 
     template, fixed = args.data / "adult-jrc2018" / "template.nrrd", points("landmarks.csv")
-    rows = []
     for name, size in zip(FLY_NAMES, FLY_VOXELS, strict=True):
-        registrar = dlbr.Registrar(template, dlbr.Settings(voxel_size=size, device=args.device))
-        result = registrar.register(args.data / "adult-fly" / f"{name}.tif")
-        own = points(f"{name}.landmarks.csv")
+        settings = dlbr.Settings(voxel_size=size, device=args.device, **options)
+        result = dlbr.Registrar(template, settings).register(
+            args.data / "adult-fly" / f"{name}.tif"
+        )
+        own, report = points(f"{name}.landmarks.csv"), result.report
         misses = result.transform.to_template([*own.values()]) - [fixed[each] for each in own]
-        report = result.report
-        rows.append([name, *np.linalg.norm(misses, axis=1), report.error_um, report.status])
-    print_table(["Miss in µm", "First point", "Second point", "Estimated", "Status"], rows)
+        case = f"{settings.method}, {name[:6]}"
+        yield [case, *np.linalg.norm(misses, axis=1), report.error_um, report.status]
+
+
+def jrc(args: Namespace) -> None:
+    """Both real adult brains onto JRC2018, at the two points that were placed in each."""
+    print_table(JRC_HEADER, _jrc_rows(args))
+
+
+def jrc_peers(args: Namespace) -> None:
+    """The same by the two best peers, from our affine, on a grid as fine as the flies' stacks."""
+    methods = ("identity", "fireants", "ants-syn-tuned")
+    rows = (row for name in methods for row in _jrc_rows(args, method=name, grid=(72, 128, 272)))
+    print_table(JRC_HEADER, rows)
 
 
 def fish(args: Namespace) -> None:
@@ -185,11 +196,17 @@ def fish(args: Namespace) -> None:
         print(
             f"Depth scaled {depth:.2f}, estimated error {report.error_um:.1f} µm, {report.status}."
         )
-    errors = []
-    for seed in range(400, 402):
-        warped = dlbr.make_specimen(activity.template, "good", seed, voxel_size=(5, 5, 5))
-        errors.append(warped.errors(nuclei.fit(warped.volume).transform).mean())
-    print(f"One stain, warped, onto the other: {np.round(errors, 1)} µm.\n")
+    fits = {"default": {}, "affine alone": {"affine_only": True}}
+    fits["ants-syn"] = {"method": "ants-syn", "grid": nuclei.template.volume.grid.shape}
+    specimens = [
+        dlbr.make_specimen(activity.template, "good", seed, voxel_size=(5, 5, 5))
+        for seed in range(400, 403)
+    ]
+    rows = (
+        [name, *(s.errors(fitted(s.volume, nuclei.template, **how)).mean() for s in specimens)]
+        for name, how in fits.items()
+    )
+    print_table(["One stain, warped, onto the other: µm", "First", "Second", "Third"], rows)
 
 
 def mouse(args: Namespace) -> None:
@@ -216,4 +233,4 @@ def mouse(args: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, tiers, network, poses, paper, fly, jrc, fish, mouse)
+    run_parts(__doc__, tiers, network, poses, paper, fly, jrc, jrc_peers, fish, mouse)

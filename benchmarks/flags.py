@@ -166,7 +166,7 @@ def calibration(args: Namespace) -> None:
 
 
 def held_out(args: Namespace) -> None:
-    tally(args, 3000)
+    tally(args, 3300)
 
 
 def repair(args: Namespace) -> None:

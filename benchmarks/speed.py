@@ -28,12 +28,14 @@ from napari_dlbr.study.benchmark.scoring import grid_scorer
 
 ONE_PASS = """
 import sys, time, torch
-from napari_dlbr import Grid
+from napari_dlbr import Registrar, Settings
 from napari_dlbr.backend.image import Image
+from napari_dlbr.fitting.common_grid import paper_fixed
 from napari_dlbr.io.weights import load_weights, shipped_weights
 from napari_dlbr.stages.deform.learned import predict_field
-grid = Grid((64, 768, 512), (1, 1, 1))
-pair = [Image(torch.rand(1, *grid.shape, device=sys.argv[1]), grid) for _ in range(2)]
+target = Registrar(sys.argv[2], Settings(device=sys.argv[1])).target
+fixed = Image.of_volume(paper_fixed(target, (64, 768, 512)), target.device)
+pair = Image(fixed.values.roll(3, 2) + 0.05 * torch.rand_like(fixed.values), fixed.grid), fixed
 network = load_weights(shipped_weights("dlbr")).network
 for _ in range(2 if pair[0].values.is_cuda else 1):
     start = time.perf_counter()
@@ -66,7 +68,11 @@ def native(args: Namespace) -> None:
         ("Fit, preparing the template too", first, their_fit),
         ("Fit, for each further stack", named, their_fit),
         ("The same, choosing among three channels", chosen, their_fit),
-        ("Resample and write", stages["resample"] + stages["write"], their_output),
+        (
+            "Resample, assess and write",
+            sum(map(stages.get, ("resample", "assess", "write"))),
+            their_output,
+        ),
         ("The whole command, beside those two steps", whole, their_fit + their_output),
     ]
     print_table(["Seconds", "Ours", "Peer", "Times as fast"], ([*r, r[2] / r[1]] for r in rows))
@@ -83,7 +89,7 @@ def in_memory(args: Namespace) -> None:
 
 def network(args: Namespace) -> None:
     """One pass of the DLBR network on 64 × 768 × 512."""
-    memory = measured("-c", ONE_PASS, args.device, quiet=False)[1]
+    memory = measured("-c", ONE_PASS, args.device, args.data / "larvalign-256", quiet=False)[1]
     print(f"The whole process needs {memory:.2f} GB.\n")
 
 

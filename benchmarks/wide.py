@@ -142,6 +142,35 @@ def features(size: Size, result: Path) -> Iterator[Feature]:
         partial(dlbr.average, [cohort]),
         lambda out: ("average", cohort, "--out", out),
     )
+    yield Feature(
+        "measure",
+        [stack],
+        ".csv",
+        partial(dlbr.measure, [result]),
+        lambda out: ("measure", result, "--out", out),
+    )
+    yield Feature(
+        "rank",
+        [cohort],
+        ".csv",
+        partial(dlbr.rank, result, [cohort], options=dlbr.RankOptions(channel="reporter")),
+        lambda out: ("rank", result, cohort, "--out", out, "--channel=reporter"),
+    )
+    first, second = cohort / "0", cohort / "1"
+    yield Feature(
+        "overlap",
+        [first, second],
+        "",
+        partial(dlbr.overlap, [first, second], options=dlbr.OverlapOptions(channel="reporter")),
+        lambda out: ("overlap", first, second, "--out", out, "--channel=reporter"),
+    )
+    yield Feature(
+        "regions",
+        [],
+        ".nrrd",
+        lambda out: dlbr.export_regions(dlbr.load_template(size.template), out),
+        lambda out: ("regions", out, *on),
+    )
     listed = linked(result, home / "listed", size.listed)
     shutil.copy(result.parent / "summary.csv", listed)
     yield Feature(
@@ -209,19 +238,6 @@ def files(args: Namespace) -> None:
     )
 
 
-def batch(args: Namespace) -> None:
-    """Thirty stacks, by the command."""
-    rows = []
-    for name, size in zip(("small", "usual"), sizes(args), strict=False):
-        with tempfile.TemporaryDirectory(dir=args.cache) as scratch:
-            for number in range(30):
-                os.link(size.stack, Path(scratch) / f"{number}.ome.tif")
-            options = ("--out", Path(scratch) / "out", "--template", size.template)
-            taken, memory = measured(*DLBR, "register", scratch, *options)
-        rows.append([name, taken, taken / 30, memory])
-    print_table(["Thirty stacks", "Seconds", "For each", "GB"], rows)
-
-
 def report(args: Namespace) -> None:
     """A study's page, for 24 methods with made-up scores."""
     template, rng, rows = larvalign(args.data), np.random.default_rng(0), []
@@ -264,4 +280,4 @@ def steps(args: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, files, batch, report, steps)
+    run_parts(__doc__, files, report, steps)

@@ -138,6 +138,13 @@ def test_every_part_is_found(larvalign, part, dissected):
     assert specimen.errors(result.transform).mean() < 3 and result.report.status == "ok"
 
 
+@pytest.mark.parametrize("seed", [3059, 3068])
+def test_a_lump_on_the_tip_of_a_dim_cord_is_not_taken_for_it(larvalign, seed):
+    how = {"lifelike": True, "attached": True, "voxel_size": (2.8, 2.4, 2.4)}
+    specimen = dlbr.make_specimen(larvalign.target, "poor", seed, **how)
+    assert specimen.errors(larvalign.fit(specimen.volume).transform).mean() < 2
+
+
 def test_eye_discs_and_a_ring_gland_do_not_mislead(make, registrar):
     specimen = make("medium", 4, lifelike=True, attached=True)
     assert specimen.errors(registrar.fit(specimen.volume).transform).mean() < 3
