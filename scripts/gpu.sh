@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # What needs a GPU, in pieces of under ten minutes: scripts/gpu.sh PIECE DATA OUT
-# DATA holds larvalign-256. Neither SimpleITK nor napari is needed. `weights` resumes when repeated.
+# DATA holds larvalign-256. SimpleITK, llvmlite and napari are not needed. `weights` resumes if repeated.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 piece=$1 data=$2 out=$3

@@ -189,9 +189,8 @@ def test_no_tensor_is_made_on_the_default_device(specimen, template):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 def test_a_gpu_gives_the_map_of_the_cpu(specimen, template):
-    cpu, gpu = (
-        dlbr.register(specimen.volume, template, Settings(device=d)) for d in ("cpu", "cuda")
-    )
+    cpu = dlbr.Registrar(template, Settings(device="cpu")).fit(specimen.volume)
+    gpu = dlbr.register(specimen.volume, template, Settings(device="cuda"))
     apart = gpu.transform.to_specimen(specimen.points) - cpu.transform.to_specimen(specimen.points)
     assert np.linalg.norm(apart, axis=1).mean() < 0.3
     assert gpu.report.provenance.device.startswith("cuda")
