@@ -18,6 +18,7 @@ from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.core.report import Provenance, Report, Source, now
 from napari_dlbr.core.template import Template
 from napari_dlbr.core.transform import Transform
+from napari_dlbr.core.version import VERSION
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.stacks import read_stack, renumbered_series, stack_files
 from napari_dlbr.io.templates import load_template
@@ -125,8 +126,9 @@ def provenance(
 def versions(method: str) -> dict[str, str]:
     """Return the versions of Python and of the packages that a method runs on."""
     others = [] if method == "default" else ["SimpleITK", METHODS[method].package]
-    packages = filter(None, ["napari-dlbr", "numpy", "torch", *others])
-    return {"python": python_version()} | {name: version(name) for name in packages}
+    packages = filter(None, ["numpy", "torch", *others])
+    own = {"python": python_version(), "napari-dlbr": VERSION}
+    return own | {name: version(name) for name in packages}
 
 
 def current_series(report: Report, path: Path) -> int | None:

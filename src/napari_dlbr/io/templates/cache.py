@@ -7,7 +7,6 @@ import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from platformdirs import user_cache_path
 from napari_dlbr.core.errors import DlbrError
 from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.spool import mapped
+from napari_dlbr.core.version import VERSION
 from napari_dlbr.core.volume import Volume
 from napari_dlbr.io.atomic import remove_partial, staged
 from napari_dlbr.io.stacks import stack_files
@@ -71,7 +71,7 @@ def cached_images(
 
 def cached_volumes(kind: str, key: str, make: Callable[[], Entry]) -> Entry:
     """Return `make()`, or what it gave under this key before. Stored volumes cannot be changed."""
-    name = hashlib.sha256(f"{FORMAT_VERSION} {version('napari-dlbr')} {key}".encode()).hexdigest()
+    name = hashlib.sha256(f"{FORMAT_VERSION} {VERSION} {key}".encode()).hexdigest()
     entry = cache_folder() / kind / name[:32]
     with suppress(OSError, ValueError, KeyError, TypeError, EOFError):
         return _load(entry)
