@@ -10,7 +10,7 @@ from napari import Viewer
 from napari.layers import Labels, Layer
 from qtpy.QtCore import Qt, QUrl
 from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QFileDialog, QTreeWidgetItem, QWidget
+from qtpy.QtWidgets import QFileDialog, QSizePolicy, QTreeWidgetItem, QWidget
 
 import napari_dlbr as api
 from napari_dlbr.analysis.comparison import Comparison
@@ -63,6 +63,8 @@ class CompareDock(Dock):
         self.finding, self.pointer = TextLabel(), TextLabel(_HINT, quiet=True)
         self.regions, self._results = table(model.REGION_COLUMNS, wide=0), QWidget()
         self.regions.setMinimumHeight(110)
+        # The list gives way, so that the plot below it fits on a laptop's screen.
+        self.regions.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
         self.pointer.setFixedHeight(30)
         self._layout = column(
             self._results, self.finding, self.regions, self.pointer, grows=self.regions
@@ -180,6 +182,7 @@ class CompareDock(Dock):
             layer.visible = False
         for data in layers:
             viewer.add_layer(Layer.create(*data))
+        viewer.canvas.overlays.scale_bar.visible = True
         outlines = self._own_layers()[-1]
         outlines.contour, outlines.editable = 1, False
         viewer.reset_view()
