@@ -120,20 +120,19 @@ def poses(args: Namespace) -> None:
 
 
 def paper(args: Namespace) -> None:
-    """`--method dlbr`, on one upright specimen for each tier."""
+    """`--method dlbr`, on the first two specimens of each of those tiers."""
     template = larvalign(args.data)
-    errors, folded = np.zeros((3, len(TIERS))), np.zeros(3, int)
-    for column, tier in enumerate(TIERS):
-        specimen = dlbr.make_specimen(template, tier, 200, upright=True)
+    errors, folded = np.zeros((2, len(TIERS), 2)), np.zeros(2, int)
+    for (column, tier), case in product(enumerate(TIERS), range(2)):
+        specimen = dlbr.make_specimen(template, tier, 10 * column + case)
         theirs = fitted(specimen.volume, template, device=args.device, method="dlbr")
-        ours = fitted(specimen.volume, template, device=args.device)
-        for row, transform in enumerate((replace(theirs, field=None), theirs, ours)):
-            errors[row, column] = specimen.errors(transform).mean()
+        for row, transform in enumerate((replace(theirs, field=None), theirs)):
+            errors[row, column, case] = specimen.errors(transform).mean()
             folded[row] += folds(transform)
-    names = ("The paper's affine", "`--method dlbr`", "The default")
+    names = ("The affine", "`--method dlbr`")
     print_table(
         ["Mean error in µm", *TIERS, "Folded cells"],
-        ([name, *errors[row], folded[row]] for row, name in enumerate(names)),
+        ([name, *errors[row].mean(axis=1), folded[row]] for row, name in enumerate(names)),
     )
 
 

@@ -1,6 +1,6 @@
 """Every feature from Python, as a command and in a dock, at three sizes. Run it under `xvfb-run`.
 
-A cell holds those three times in seconds. "Limit" is what the usual size would take if its files
+A cell holds those three times in seconds. "Limit" is what a feature would take if its files
 were only read and written, or for a network if all its arithmetic ran as fast as one convolution.
 """
 
@@ -42,7 +42,6 @@ from napari_dlbr.study.benchmark.rows import Row
 from napari_dlbr.study.benchmark.scoring import grid_scorer
 from napari_dlbr.study.training.estimate import trial_step
 
-HEADER = ["Feature", "Small", "Usual", "Large", "Limit", "GB, usual", "GB, large"]
 STEP_GRIDS = (32, 32, 32), (32, 64, 64), (64, 160, 128)
 
 
@@ -66,15 +65,6 @@ class Feature:
     suffix: str
     call: Callable[[Path], object]
     command: Callable[[Path], tuple[object, ...]]
-
-
-def sizes(args: Namespace) -> list[Size]:
-    native = native_template(args)
-    return [
-        Size(small_stack(args), args.data / "larvalign-256", 1000, 2, 3, (3, 2, 2)),
-        Size(native_stack(args), native, 100_000, 2, 30, (2.2, 0.914, 0.914)),
-        Size(large_stack(args), native, 1_000_000, 20, 300, (2.2, 0.289, 0.289), large=True),
-    ]
 
 
 def linked(result: Path, batch: Path, count: int) -> Path:
@@ -226,16 +216,25 @@ def cell(*times: float | None) -> str:
     return " / ".join("-" if taken is None else f"{taken:.1f}" for taken in times)
 
 
-def files(args: Namespace) -> None:
-    columns = []
-    for size in sizes(args):
-        with tempfile.TemporaryDirectory(dir=args.cache) as home:
-            columns.append(time_size(size, Path(home).absolute()))
-    _, usual, large = columns
-    print_table(
-        HEADER,
-        ([n, *(c[n][0] for c in columns), *usual[n][1:], large[n][2]] for n in usual),
-    )
+def _time_features(args: Namespace, size: Size) -> None:
+    with tempfile.TemporaryDirectory(dir=args.cache) as home:
+        found = time_size(size, Path(home).absolute())
+    print_table(["Feature", "Seconds", "Limit", "GB"], ([n, *row] for n, row in found.items()))
+
+
+def small(args: Namespace) -> None:
+    template = args.data / "larvalign-256"
+    _time_features(args, Size(small_stack(args), template, 1000, 2, 3, (3, 2, 2)))
+
+
+def native(args: Namespace) -> None:
+    files = native_stack(args), native_template(args)
+    _time_features(args, Size(*files, 100_000, 2, 30, (2.2, 0.914, 0.914)))
+
+
+def large(args: Namespace) -> None:
+    files = large_stack(args), native_template(args)
+    _time_features(args, Size(*files, 1_000_000, 20, 300, (2.2, 0.289, 0.289), large=True))
 
 
 def report(args: Namespace) -> None:
@@ -276,8 +275,8 @@ def steps(args: Namespace) -> None:
         times = [seconds(trial_step(recipe, grid, device)) for grid in STEP_GRIDS]
         return [f"a step of {network}", *times, counter.get_total_flops() / rate]
 
-    print_table(HEADER[:5], map(row, NETWORK_NAMES))
+    print_table(["Seconds", "Small", "Usual", "Large", "Limit"], map(row, NETWORK_NAMES))
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, files, report, steps)
+    run_parts(__doc__, small, native, large, report, steps)
