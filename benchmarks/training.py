@@ -19,10 +19,10 @@ from napari_dlbr.core.methods import GRIDS, NETWORK_NAMES
 from napari_dlbr.networks.registry import build_network
 from napari_dlbr.study.benchmark.scoring import mean_dice
 from napari_dlbr.study.training import loop
-from napari_dlbr.study.training.examples import View
 from napari_dlbr.study.training.objective import Objective
 from napari_dlbr.study.training.optimisers import Optimiser
 from napari_dlbr.study.training.plan import gigabytes_for
+from napari_dlbr.study.training.views import View
 
 TENSOR_LIMIT = 2**31
 

@@ -14,17 +14,19 @@ import pytest
 import torch
 
 import napari_dlbr as dlbr
-from napari_dlbr.backend.devices import DEVICES
+from napari_dlbr.backend.devices import CPU, DEVICES
+from napari_dlbr.backend.image import Image, grid_points
 from napari_dlbr.core.methods import NETWORK_NAMES
 from napari_dlbr.io.weights import load_weights, shipped_weights
 from napari_dlbr.networks.blocks import resized, warp
 from napari_dlbr.networks.registry import build_network
 from napari_dlbr.study.data.cases import find_cases, split
 from napari_dlbr.study.training import plan
-from napari_dlbr.study.training.examples import Example, random_view
+from napari_dlbr.study.training.examples import Example, displacement_after
 from napari_dlbr.study.training.fine_tuning import completed
 from napari_dlbr.study.training.loop import train_network
 from napari_dlbr.study.training.objective import Objective
+from napari_dlbr.study.training.views import random_view
 
 GRID = ("--grid", 16, 48, 32)
 
@@ -33,9 +35,12 @@ GRID = ("--grid", 16, 48, 32)
 def example(make, template):
     specimen, registrar = make("good", 4, damage="bent"), dlbr.Registrar(template)
     target, start = registrar.target, registrar.prealign(specimen.volume)
-    moving = target.moving(start.reduced, start.transform.affine, 2)
-    moving = dlbr.Volume(moving.values.numpy(), moving.grid)
-    return Example(moving, start.transform.affine, target.fixed(2), target, specimen.truth)
+    affine = start.transform.affine
+    moving, truth = (
+        target.moving(start.reduced, affine, 2),
+        displacement_after(affine, specimen.truth, CPU),
+    )
+    return Example(moving, affine, target.fixed(2), target, truth)
 
 
 @pytest.fixture
@@ -65,6 +70,26 @@ def test_the_truth_of_an_augmented_view_aligns_its_pair(example, seed):
     moved = warp(view.pair[:1], resized(view.truth, view.pair.shape[1:]))
     before, after = ((image - view.pair[1]).square().mean() for image in (view.pair[0], moved[0]))
     assert after < 0.5 * before
+
+
+@pytest.mark.parametrize("seed", [0, 4])
+def test_a_view_that_is_deformed_afresh_has_a_new_truth_that_aligns_it(example, seed):
+    nodes = example.truth.grid
+    waves = 25 * torch.sin(grid_points(nodes, CPU).roll(1, -1) / 70).movedim(-1, 0)
+    still = replace(example, moving=example.fixed, affine=np.eye(4), truth=Image(0 * waves, nodes))
+    how = {"augment": True, "for_default": True}  # without noise
+    plain, fresh = (
+        random_view(still, None, np.random.default_rng(seed), other=other, **how)
+        for other in (None, replace(still, truth=Image(waves, nodes)))
+    )
+    moved = warp(fresh.pair[:1], resized(fresh.truth, fresh.pair.shape[1:]))[0]
+    before, after = (
+        1 - np.corrcoef(image.ravel(), fresh.pair[1].ravel())[0, 1]
+        for image in (fresh.pair[0], moved)
+    )
+    assert after < min(0.02, 0.25 * before)
+    assert fresh.truth.std(dim=(1, 2, 3)).mean() > 1.5 * plain.truth.std(dim=(1, 2, 3)).mean()
+    assert fresh.weight.sum() > 0.98 * plain.weight.sum()
 
 
 def test_a_network_learns_a_known_map(example, tmp_path):
@@ -120,12 +145,12 @@ def test_a_resumed_run_ends_like_an_unbroken_one(example, tmp_path, recipe):
 
 
 def test_a_loss_that_is_not_finite_leaves_the_last_good_weights(example, tmp_path):
-    moving = replace(example.moving, data=example.moving.data.copy())
+    moving = replace(example.moving, values=example.moving.values.clone())
     spoilt, recipe = replace(example, moving=moving), dlbr.Recipe(steps=4, validate_every=2)
 
     def spoil(stage, fraction):
         if fraction == 0.75:
-            moving.data.fill(np.nan)
+            moving.values.fill_(np.nan)
 
     with pytest.raises(dlbr.DlbrError, match=r"finite at step 4\. The last good weights"):
         train_network([spoilt], [example], recipe, tmp_path, {}, spoil)

@@ -3,8 +3,8 @@
 import logging
 import re
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 
 import torch
@@ -109,6 +109,16 @@ def quick_precision(device: torch.device, wanted: str = "auto") -> AbstractConte
         native = device == CPU and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     enabled = native if wanted == "auto" else wanted == "bfloat16"
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+@contextmanager
+def tuned_kernels() -> Iterator[None]:
+    """Let cuDNN time its kernels for each shape, which pays when the shapes recur."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
 
 
 def _try_kernels(device: torch.device) -> None:

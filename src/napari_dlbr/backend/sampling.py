@@ -15,7 +15,9 @@ def as_tensor(array: np.ndarray | Sequence[float], device: torch.device) -> Tens
     array = np.asarray(array)
     # torch widens small integers several times as fast as NumPy, and a GPU is sent fewer bytes.
     kind = array.dtype if array.dtype in (np.uint8, np.uint16) else np.float32
-    return torch.from_numpy(np.array(array, kind, order="C")).to(device).float()
+    copy = torch.from_numpy(np.array(array, kind, order="C"))
+    # CUDA stages pageable memory before it returns, so there is no need to wait for the GPU.
+    return copy.to(device, non_blocking=device.type == "cuda").float()
 
 
 def map_points(matrix: np.ndarray, points: Tensor) -> Tensor:

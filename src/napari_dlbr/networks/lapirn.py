@@ -72,6 +72,8 @@ class _Level(nn.Module):
         self.up = nn.ConvTranspose3d(_WIDTH, _WIDTH, 2, 2, bias=False)
         self.leave = nn.Sequential(_conv(2 * _WIDTH), nn.LeakyReLU(SLOPE))
         self.head = Conv(_WIDTH, 3, bias=False)
+        # Its unit is half the grid, so PyTorch's default would start from a field of many voxels.
+        nn.init.normal_(self.head.weight, std=1e-5)
 
     def forward(self, images: Tensor, coarser: Tensor | None) -> tuple[Tensor, Tensor]:
         """A flow in normalised units, and the features for the next level."""

@@ -10,7 +10,8 @@ from torch.utils.checkpoint import checkpoint
 from napari_dlbr.networks.transmorph import WIDTH, TransMorph
 
 _STATES = 16
-_CHUNK = 256
+_CPU_CHUNK, _GPU_CHUNK = 256, 16_384
+"""Tokens to scan at a time. A CPU's fit its cache, and a GPU's need few launches."""
 
 
 class MambaMorph(TransMorph):
@@ -63,7 +64,8 @@ def scan(signal: Tensor, step: Tensor, write: Tensor, read: Tensor, decay: Tenso
     states between chunks are kept for the backward pass.
     """
     state, outputs = torch.zeros_like(decay), []
-    for chunk in zip(*(x.split(_CHUNK) for x in (signal, step, write, read)), strict=True):
+    size = _CPU_CHUNK if signal.is_cpu else _GPU_CHUNK
+    for chunk in zip(*(x.split(size) for x in (signal, step, write, read)), strict=True):
         output, state = checkpoint(_scan_chunk, *chunk, decay, state, use_reentrant=False)
         outputs.append(output)
     return torch.cat(outputs)

@@ -131,11 +131,11 @@ class Recipe(GridOptions, frozen=True):
     precision: Literal["auto", "float32", "bfloat16"] = Field(
         default="auto", description="Of convolutions. auto takes bfloat16 where it is native."
     )
-    augment: bool = Field(default=True, description="Shift, strain and relight the examples.")
+    augment: bool = Field(default=True, description="Shift, deform and relight the examples.")
     sketch_steps: int = Field(
         default=0,
         ge=0,
-        description="How many of the first steps train only the coarse levels of dlbr or default.",
+        description="How many of the first steps train only the default network's coarse passes.",
     )
     validate_every: int = Field(default=100, ge=1, description="Steps between validations.")
     seed: int = Field(default=0, ge=0, description="Seeds the weights, the split and the examples.")

@@ -1,18 +1,19 @@
 """The cache of pre-aligned stacks, as one recipe uses it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 
+from napari_dlbr.backend.image import Image
 from napari_dlbr.core.errors import MissingVoxelSize, NotAVolume, UnreadableFile, UnusableStack
 from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.core.progress import Progress, part_of
-from napari_dlbr.core.volume import Volume
 from napari_dlbr.study.data.cache import Prealigned, label_by_model, prealigned
 from napari_dlbr.study.data.cases import Case
-from napari_dlbr.study.training.examples import Example, fixed_image
+from napari_dlbr.study.training.examples import Example, displacement_after, fixed_image
 from napari_dlbr.workflows.registrar import Registrar
 
 
@@ -49,10 +50,11 @@ class CachedDataset:
 
     def example(self, case: Case) -> Example:
         entry, fixed = self.usable[case], self._fixed
-        moving = Volume(np.load(entry.file(self._shape), mmap_mode="r"), fixed.grid)
-        if truth := entry.truth() or (entry.model_labelled() if self._recipe.self_taught else None):
-            truth = replace(truth, affine=np.linalg.inv(entry.transform().affine) @ truth.affine)
-        return Example(moving, np.eye(4), fixed, self._registrar.target, truth)
+        # Copy on write, because torch takes no array that is read-only.
+        voxels = torch.from_numpy(np.load(entry.file(self._shape), mmap_mode="c"))
+        known = entry.truth() or (entry.model_labelled() if self._recipe.self_taught else None)
+        truth = displacement_after(entry.transform().affine, known, fixed.device) if known else None
+        return Example(Image(voxels, fixed.grid), np.eye(4), fixed, self._registrar.target, truth)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ from napari_dlbr.core.grid import Grid
 from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.networks.registry import build_network, network_class
 from napari_dlbr.study.training import plan
-from napari_dlbr.study.training.examples import View
 from napari_dlbr.study.training.fine_tuning import completed
 from napari_dlbr.study.training.objective import Objective
+from napari_dlbr.study.training.views import View
 
 _COST_OF_PIECES = 1.8
 

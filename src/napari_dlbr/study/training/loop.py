@@ -1,8 +1,9 @@
 """The training loop."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from math import isfinite
 from pathlib import Path
 from time import monotonic
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from napari_dlbr.backend.devices import CPU, tuned_kernels
 from napari_dlbr.core.errors import DlbrError, UsageError
 from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.core.progress import Progress, silent
@@ -20,11 +22,12 @@ from napari_dlbr.networks.registry import build_network
 from napari_dlbr.networks.weights import Weights
 from napari_dlbr.study.training.checkpoints import History, restore_checkpoint, save_checkpoint
 from napari_dlbr.study.training.curves import CURVES_FILE, Curves
-from napari_dlbr.study.training.examples import Example, View, random_view
+from napari_dlbr.study.training.examples import Example
 from napari_dlbr.study.training.fine_tuning import starting_weights
 from napari_dlbr.study.training.objective import Objective
 from napari_dlbr.study.training.optimisers import Optimiser
 from napari_dlbr.study.training.process_group import ProcessGroup
+from napari_dlbr.study.training.views import View, random_view
 
 MODEL_FILE, CHECKPOINT_FILE = "model.safetensors", "checkpoint.safetensors"
 
@@ -53,6 +56,7 @@ def train_network(
         stack.enter_context(closing(run))
         stack.enter_context(torch.random.fork_rng([group.device] * (group.device.type == "cuda")))
         views = stack.enter_context(closing(random_views(training, recipe, run.step, group)))
+        stack.enter_context(tuned_kernels())
         for step in range(run.step, recipe.steps):
             progress("train", step / recipe.steps)
             view = next(views)
@@ -63,8 +67,10 @@ def train_network(
             loss = objective(view, step)
             del view
             loss.backward()
+            norm = optimiser.step(step)
+            # Reading a number waits for a GPU, so that comes last.
             mean = group.mean(loss)
-            if not (isfinite(mean) and optimiser.step(step)):
+            if not isfinite(mean + norm.item()):
                 raise run.diverged()
             if step < recipe.sketch_steps:
                 run.network.initialise_fine_layers()  # so that every checkpoint is usable
@@ -76,22 +82,27 @@ def train_network(
 def random_views(
     examples: Sequence[Example], recipe: Recipe, first: int, group: ProcessGroup
 ) -> Generator[View, None, None]:
-    """Each step's view. The next example is read from disk meanwhile."""
+    """Each step's view. The next examples are read from disk meanwhile."""
+    for_default = recipe.network == "default"
 
-    def fetch(step: int) -> tuple[Example, np.random.Generator]:
+    def fetch(step: int) -> tuple[View | Callable[[], View], np.random.Generator]:
         rng = np.random.default_rng([recipe.seed, step, group.rank])
-        return examples[int(rng.integers(len(examples)))], rng
+        one, another = rng.integers(len(examples), size=2).tolist()
+        other = examples[another] if recipe.augment and not for_default and one != another else None
+        how = {"augment": recipe.augment, "for_default": for_default}
+        make = partial(random_view, examples[one], recipe.crop, rng, other=other, **how)
+        # A GPU waits for Python, so it gets its view ahead too. A CPU has no core to spare.
+        return make if group.device == CPU else make(), rng
 
     with ThreadPoolExecutor(1, "dlbr-read") as reader:
         ahead = reader.submit(fetch, first)
         for step in range(first, recipe.steps):
-            example, rng = ahead.result()
+            view, rng = ahead.result()
             ahead = reader.submit(fetch, step + 1)
-            how = {"augment": recipe.augment, "for_default": recipe.network == "default"}
-            views = [random_view(example, recipe.crop, rng, **how)]
+            views = [view() if callable(view) else view]
             torch.manual_seed(int(rng.integers(2**31)))  # for dropout
-            # On a large grid, neither may outlast its use.
-            del example
+            # On a large grid, it may not outlast its use.
+            del view
             yield views.pop()
 
 

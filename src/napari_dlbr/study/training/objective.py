@@ -16,8 +16,9 @@ from napari_dlbr.networks.base import Network, Prediction
 from napari_dlbr.networks.blocks import resized
 from napari_dlbr.networks.pieces import in_pieces
 from napari_dlbr.stages.assess.metrics import ellipsoids_of, local_nmi
-from napari_dlbr.study.training.examples import Example, View, random_view
+from napari_dlbr.study.training.examples import Example
 from napari_dlbr.study.training.plan import piece_voxels
+from napari_dlbr.study.training.views import View, random_view
 
 _LEAST_VALIDATION_CROPS = 16
 _COARSE_WEIGHT = 0.2
@@ -34,7 +35,7 @@ class Objective(nn.Module):
     def forward(self, view: View, step: int) -> Tensor:
         with quick_precision(view.pair.device, self.recipe.precision):
             if step < self.recipe.sketch_steps:
-                prediction = self.network.coarse_forward(view.pair)
+                prediction = self.network.coarse_forward(view.pair, self._pieces(view))
             else:
                 share_done = step / self.recipe.steps
                 prediction = self.network.training_forward(

@@ -32,10 +32,9 @@ class Optimiser:
             )
             self.optimisers.append(muon)
 
-    def step(self, number: int) -> bool:
-        """Take a step, unless the gradient is not finite."""
-        if not nn.utils.clip_grad_norm_(self._network.parameters(), 5.0).isfinite():
-            return False
+    def step(self, number: int) -> Tensor:
+        """Take a step, and return the gradient's norm. One that is not finite spoils the run."""
+        norm = nn.utils.clip_grad_norm_(self._network.parameters(), 5.0)
         rate = self._recipe.learning_rate * rate_factor(self._recipe, number)
         for matrix, kernel in zip(self._matrices, self._kernels, strict=True):
             matrix.grad = None if kernel.grad is None else _as_matrix(kernel.grad)
@@ -43,7 +42,7 @@ class Optimiser:
             optimiser.param_groups[0]["lr"] = rate
             optimiser.step()
         self._network.zero_grad()
-        return True
+        return norm
 
 
 def rate_factor(recipe: Recipe, step: int) -> float:

@@ -1,0 +1,214 @@
+"""The study's networks: their speed, their rates, their training for an equal time, their scores.
+
+It is meant for a GPU. The parts run in order, keep their results in `--cache`, and resume.
+"""
+
+import json
+import sys
+import tempfile
+from argparse import Namespace
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import cache, partial
+from itertools import product
+from multiprocessing import get_context
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import torch
+from common import TIERS, larvalign, print_table, registrar_for, run_parts, seconds
+
+import napari_dlbr as dlbr
+from napari_dlbr.backend.devices import pick_device
+from napari_dlbr.core.methods import GRIDS, NETWORK_NAMES, format_shape
+from napari_dlbr.fitting.common_grid import paper_fixed, paper_moving, paper_normalised
+from napari_dlbr.io.weights import load_weights
+from napari_dlbr.stages.deform.learned import predict_field
+from napari_dlbr.stages.deform.pairwise import fit_pair
+from napari_dlbr.study.benchmark.ablation import variations
+from napari_dlbr.study.benchmark.rows import Row
+from napari_dlbr.study.benchmark.scoring import GroundTruth, grid_scorer, score
+from napari_dlbr.study.training.examples import fixed_image
+from napari_dlbr.study.training.loop import MODEL_FILE, train_network
+
+sys.path.append(str(Path(__file__).parents[1] / "scripts"))
+from examples import Sources, load_examples, make_files
+
+NETWORKS = [name for name in NETWORK_NAMES if name != "default"]
+GRID, SMALL_GRID = GRIDS["coarse"], (32, 128, 64)
+RATES = (3e-4, 1e-3, 3e-3)
+SECONDS_EACH, SWEEP_STEPS, ABLATION_STEPS = 45, 200, 800
+SPECIMENS, FEW_SPECIMENS, HELD_OUT = 64, 24, 6
+WORKERS = 5
+
+TEST_SPECIMENS = [(TIERS[n % 3], 2000 + n, False) for n in range(27)]
+TEST_SPECIMENS += [(TIERS[n % 3], 2100 + n, True) for n in range(9)]
+"""Tier, seed and whether it is lifelike, as `dlbr synth` makes them for the other methods."""
+
+
+def specimen_files(args: Namespace, count: int) -> tuple[Path, ...]:
+    sources = Sources(for_default=False, from_template=count)
+    return tuple(make_files(sources, args.data / "larvalign-256", args.cache / "examples"))
+
+
+@cache
+def loaded(files: tuple[Path, ...], data: Path, device: str) -> list:
+    return load_examples(files, data / "larvalign-256", dlbr.Recipe(), pick_device(device))
+
+
+def trained(
+    args: Namespace, files: tuple[Path, ...], recipe: dlbr.Recipe, out: Path, **how: object
+) -> dict[str, float]:
+    """Train, and return the scores of validation."""
+    examples = loaded(files, args.data, args.device)
+    fixed, template = fixed_image(examples[0].target, recipe), examples[0].target.template
+    examples = [replace(example, fixed=fixed) for example in examples]
+    record = {"template": template.name, "template_sha256": template.checksum}
+    recipe = recipe.model_copy(update={"validate_every": recipe.steps})
+    try:
+        file = train_network(examples[HELD_OUT:], examples[:HELD_OUT], recipe, out, record, **how)
+    except dlbr.DlbrError:
+        return {"validation_error_um": float("inf")}
+    finally:
+        torch.cuda.empty_cache()
+    return load_weights(file).record["scores"]
+
+
+def in_parallel(args: Namespace, work: partial, *jobs: list) -> list:
+    """One process alone leaves a GPU idle between its launches."""
+    count = 1 if args.device == "cpu" else WORKERS
+    with ProcessPoolExecutor(count, get_context("spawn"), torch.set_num_threads, (2,)) as pool:
+        return list(pool.map(work, *jobs))
+
+
+def stored(args: Namespace, name: str) -> dict:
+    return json.loads((args.cache / f"{name}.json").read_text())
+
+
+def timing(args: Namespace) -> None:
+    """A step of training and a pass, with the device to themselves."""
+    files = specimen_files(args, FEW_SPECIMENS)
+    fixed = loaded(files, args.data, args.device)[0].fixed
+
+    def measure(network: str) -> tuple[float, float]:
+        marks, recipe = [], dlbr.Recipe(network=network, grid=GRID, steps=21)
+        with tempfile.TemporaryDirectory() as out:
+            trained(
+                args, files, recipe, Path(out), progress=lambda *_: marks.append(perf_counter())
+            )
+            model = load_weights(Path(out, MODEL_FILE)).network
+        # By quarters, because LapIRN trains in stages.
+        step = np.median(np.diff(marks[:-1]).reshape(4, -1), axis=1).mean()
+        return float(step), seconds(lambda: predict_field(model, fixed, fixed).to_field(), 3)
+
+    times = {network: measure(network) for network in NETWORKS}
+    (args.cache / "timing.json").write_text(json.dumps(times))
+    print_table(["Milliseconds", "Step", "Pass"], ([n, *1e3 * np.array(times[n])] for n in times))
+
+
+def sweep(args: Namespace) -> None:
+    """Each network at each rate, for a few steps on a small grid."""
+    jobs = list(product(NETWORKS, RATES))
+    recipes = [
+        dlbr.Recipe(network=network, grid=SMALL_GRID, steps=SWEEP_STEPS, learning_rate=rate)
+        for network, rate in jobs
+    ]
+    folders = [args.cache / "sweep" / f"{network}-{rate}" for network, rate in jobs]
+    work = partial(trained, args, specimen_files(args, FEW_SPECIMENS))
+    scores = in_parallel(args, work, recipes, folders)
+    errors = np.reshape([each["validation_error_um"] for each in scores], (len(NETWORKS), -1))
+    best = {network: RATES[row.argmin()] for network, row in zip(NETWORKS, errors, strict=True)}
+    (args.cache / "rates.json").write_text(json.dumps(best))
+    header = [f"Error in µm, from {scores[0]['affine_error_um']:.2f}", *map(str, RATES)]
+    print_table(header, ([network, *row] for network, row in zip(NETWORKS, errors, strict=True)))
+
+
+def recipes(args: Namespace) -> dict[str, dlbr.Recipe]:
+    """The nine for an equal time; DLBR on finer grids at equal cost; and DLBR's ablations."""
+    times, rates = stored(args, "timing"), stored(args, "rates")
+    found = {
+        name: dlbr.Recipe(
+            network=name,
+            grid=GRID,
+            steps=round(SECONDS_EACH / times[name][0]),
+            learning_rate=rates[name],
+        )
+        for name in NETWORKS
+    }
+    ours = found.pop("dlbr")
+    for grid in GRIDS.values():
+        found[f"dlbr: {format_shape(grid)}"] = ours.model_copy(update={"grid": grid, "crop": GRID})
+    for name, weight in (("supervised", 1.0), ("unsupervised", 0.0)):
+        featured = dlbr.Recipe(grid=SMALL_GRID, steps=ABLATION_STEPS, supervision=weight)
+        for change, recipe in variations(featured, ["settings"]).items():
+            found[f"dlbr: {name}, {change}"] = recipe
+    return found
+
+
+def run_folder(args: Namespace, name: str) -> Path:
+    return args.cache / "runs" / "".join(c if c.isalnum() else "-" for c in name)
+
+
+def train(args: Namespace) -> None:
+    jobs, work = recipes(args), partial(trained, args, specimen_files(args, SPECIMENS))
+    scores = in_parallel(args, work, jobs.values(), [run_folder(args, name) for name in jobs])
+    print_table(
+        ["Run", "Rate", "Steps", "Validation error, µm"],
+        (
+            [name, f"{recipe.learning_rate:g}", recipe.steps, each["validation_error_um"]]
+            for (name, recipe), each in zip(jobs.items(), scores, strict=True)
+        ),
+    )
+
+
+def default(args: Namespace) -> None:
+    """The default method's network, trained further on specimens of which many are lifelike."""
+    template, device = args.data / "larvalign-256", pick_device(args.device)
+    recipe = dlbr.Recipe(
+        network="default", start_from="shipped", steps=3000, validate_every=500, similarity="none"
+    )
+    files = make_files(Sources(True, 132, 24, 3), template, args.cache / "examples")
+    examples, out = load_examples(files, template, recipe, device), args.cache / "default"
+    train_network(examples[12:], examples[:12], recipe, out, {"any_template": True})
+    print(f"Compare {out / MODEL_FILE} by `accuracy.py network --weights`.\n")
+
+
+def scored_case(args: Namespace, case: tuple[str, int, bool]) -> list[Row]:
+    """What `dlbr benchmark` does with a stack, without a new process for each method."""
+    (tier, seed, lifelike), template = case, larvalign(args.data)
+    registrar = registrar_for(template, dlbr.Settings(device=args.device))
+    specimen, target = dlbr.make_specimen(template, tier, seed, lifelike=lifelike), registrar.target
+    stack, start = specimen.volume, registrar.prealign(specimen.volume).transform
+    known = GroundTruth(paper_normalised(stack), specimen.truth, None)
+
+    @cache
+    def pair(shape: tuple[int, ...]) -> tuple[dlbr.Volume, dlbr.Volume]:
+        fixed = target.cached(paper_fixed, shape)
+        return paper_moving(stack, start.affine, fixed.grid, device=target.device), fixed
+
+    maps = {"identity": start}
+    for name, recipe in recipes(args).items():
+        if (file := run_folder(args, name) / MODEL_FILE).exists():
+            how = weights_in(file), target.device, lambda *_: None
+            maps[name] = start.corrected_by(fit_pair(recipe.network, *pair(recipe.shape), *how))
+    names = {"case": stack.name, "stratum": "lifelike" if lifelike else tier}
+    scorer = target.cached(grid_scorer, GRID)
+    return [
+        Row.model_validate(names | {"method": name} | score(known, transform, target, scorer))
+        for name, transform in maps.items()
+    ]
+
+
+weights_in = cache(load_weights)
+
+
+def scores(args: Namespace) -> None:
+    """Every run on the study's specimens. `study.py` makes the tables."""
+    rows = in_parallel(args, partial(scored_case, args), TEST_SPECIMENS)
+    lines = (row.model_dump_json() + "\n" for case in rows for row in case)
+    (args.cache / "networks.jsonl").write_text("".join(lines), "utf-8")
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, timing, sweep, train, scores, default)
