@@ -84,7 +84,12 @@ def in_memory(args: Namespace) -> None:
     """From a native stack in memory to all its channels on the template, scored."""
     template, stack = dlbr.load_template(native_template(args)), dlbr.read_stack(native_stack(args))
     settings = dlbr.Settings(channel="1", device=args.device)
-    print(f"{seconds(partial(dlbr.register, stack, template, settings), 2):.2f} s.\n")
+    first = seconds(partial(dlbr.register, stack, template, settings), 2)
+    registrar = dlbr.Registrar(template, settings)
+    further = seconds(partial(registrar.register, stack), 3)
+    stages = registrar.register(stack).report.seconds
+    print(f"{first:.2f} s with preparing the template, and {further:.2f} s for a further stack:")
+    print(", ".join(f"{name} {taken:.2f}" for name, taken in stages.items()) + ".\n")
 
 
 def network(args: Namespace) -> None:
