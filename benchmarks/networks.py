@@ -40,7 +40,7 @@ GRID, SMALL_GRID = GRIDS["coarse"], (32, 128, 64)
 RATES = (3e-4, 1e-3, 3e-3)
 SECONDS_EACH, SWEEP_STEPS, ABLATION_STEPS = 45, 200, 800
 SPECIMENS, FEW_SPECIMENS, HELD_OUT = 64, 24, 6
-WORKERS = 5
+WORKERS = 4
 
 TEST_SPECIMENS = [(TIERS[n % 3], 2000 + n, False) for n in range(27)]
 TEST_SPECIMENS += [(TIERS[n % 3], 2100 + n, True) for n in range(9)]

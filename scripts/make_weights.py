@@ -31,7 +31,7 @@ RECIPES = {
         **SUPERVISED,
     ),
     "dlbr": Recipe(
-        steps=27_000,
+        steps=21_000,
         learning_rate=1e-3,
         diffusion=1.0,
         grid=PAPER_GRID,
