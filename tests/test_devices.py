@@ -41,13 +41,13 @@ def gpu(monkeypatch):
 def test_the_cpu_takes_over_in_the_middle_of_a_fit(
     gpu, specimen, template, monkeypatch, caplog, error
 ):
-    def prepare(template, device, real=registrar.prepare_target):
+    def prepare(template, device, real=registrar.load_target):
         if device.type == "cuda":
             raise error
         return real(template, device)
 
     gpu()
-    monkeypatch.setattr(registrar, "prepare_target", prepare)
+    monkeypatch.setattr(registrar, "load_target", prepare)
     result = dlbr.register(specimen.volume.select(0), template, dlbr.Settings(affine_only=True))
     (note,) = result.report.provenance.notes
     assert result.report.provenance.device == "cpu" and note in caplog.text

@@ -368,3 +368,14 @@ def test_opening_the_docks_does_not_import_torch():
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.slow
+def test_training_from_the_console_of_an_open_viewer_does_not_crash_it():
+    code = (
+        "import napari; napari.Viewer().screenshot(); import napari_dlbr as dlbr;"
+        "from napari_dlbr.networks.registry import build_network;"
+        "from napari_dlbr.study.training.optimisers import Optimiser;"
+        "Optimiser(build_network(dlbr.Recipe()), dlbr.Recipe())"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

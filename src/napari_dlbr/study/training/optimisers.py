@@ -1,5 +1,10 @@
 """How gradients become steps."""
 
+import ctypes
+import os
+import sys
+from contextlib import suppress
+
 import torch
 from torch import Tensor, nn
 
@@ -15,6 +20,7 @@ class Optimiser:
     """
 
     def __init__(self, network: nn.Module, recipe: Recipe) -> None:
+        _load_triton_apart()
         self._network, self._recipe = network, recipe
         kernels = [
             module.weight
@@ -50,6 +56,18 @@ def rate_factor(recipe: Recipe, step: int) -> float:
     if recipe.schedule == "ramp":
         return min(1, (step + 1) / _WARM_UP_STEPS) * min(1, 1.5 * left)
     return left**0.9 if recipe.schedule == "polynomial" else 1.0
+
+
+def _load_triton_apart() -> None:
+    """torch's optimisers import triton, which crashes if it binds to the LLVM that Mesa loaded."""
+    if sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate"):
+        flags = sys.getdlopenflags()
+        sys.setdlopenflags(flags | os.RTLD_DEEPBIND)
+        try:
+            with suppress(ImportError):
+                import triton  # noqa: F401
+        finally:
+            sys.setdlopenflags(flags)
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:
