@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # What needs a GPU, in pieces of under ten minutes: scripts/gpu.sh PIECE DATA OUT
-# DATA holds larvalign-256. SimpleITK, llvmlite and napari are not needed. `weights` resumes if repeated.
+# DATA holds larvalign-256. SimpleITK, llvmlite and napari are not needed. A piece resumes if repeated.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 piece=$1 data=$2 out=$3
@@ -13,7 +13,8 @@ case $piece in
   speed) measure speed network in_memory ;;
   accuracy) measure accuracy tiers ;;
   training) measure training step memory native ;;
+  timing | sweep | train | scores | default) measure networks "$piece" ;;
   weights) python scripts/make_weights.py dlbr --template "$data/larvalign-256" --out scratch/dlbr
            cp src/napari_dlbr/data/dlbr.safetensors "$out" ;;
-  *) echo "PIECE is tests, speed, accuracy, training or weights." >&2; exit 2 ;;
+  *) echo "PIECE is tests, speed, accuracy, training, weights, or a part of networks.py." >&2; exit 2 ;;
 esac

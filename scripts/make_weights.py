@@ -31,7 +31,7 @@ RECIPES = {
         **SUPERVISED,
     ),
     "dlbr": Recipe(
-        steps=21_000,
+        steps=18_000,
         learning_rate=1e-3,
         diffusion=1.0,
         grid=PAPER_GRID,
@@ -40,7 +40,7 @@ RECIPES = {
         **SUPERVISED,
     ),
 }
-SOURCES = {"default": Sources(True, 165, 240, 3, lifelike=False), "dlbr": Sources(False, 110, 6, 2)}
+SOURCES = {"default": Sources(True, 165, 240, 3, lifelike=False), "dlbr": Sources(False, 88, 4, 2)}
 
 
 def main():

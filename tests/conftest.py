@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -12,6 +13,10 @@ from scipy.ndimage import zoom
 import napari_dlbr as dlbr
 from napari_dlbr.cli import main
 from napari_dlbr.io.landmarks import write_landmarks
+
+# torch imports triton late, and that crashes once a dock's test has loaded Mesa's LLVM.
+with suppress(ImportError):
+    import triton  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 settings.load_profile("seeded")
