@@ -37,7 +37,7 @@ from examples import Sources, load_examples, make_files
 
 NETWORKS = [name for name in NETWORK_NAMES if name != "default"]
 GRID, SMALL_GRID = GRIDS["coarse"], (32, 128, 64)
-RATES = (3e-4, 1e-3, 3e-3)
+RATES = (1e-4, 3e-4, 1e-3)
 SECONDS_EACH, SWEEP_STEPS, ABLATION_STEPS = 40, 160, 700
 SPECIMENS, FEW_SPECIMENS, HELD_OUT = 64, 24, 6
 WORKERS = 4

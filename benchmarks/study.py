@@ -14,7 +14,7 @@ from napari_dlbr.study.benchmark.statistics import Scores, mean_with_interval
 STRATA = (*TIERS, "lifelike")
 ON_ALL = ("identity", "default", "dlbr", "fireants", "niftyreg-f3d")
 """The other classical methods would take hours, and get the first specimens of each stratum."""
-FIRST_OF_EACH = 3
+FIRST_OF_EACH = 2
 EQUAL_TIME = "dlbr: 64 × 256 × 128"
 
 

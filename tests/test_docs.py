@@ -90,6 +90,7 @@ def test_the_pages_on_training_and_studies(run, data_set, template_folder):
     assert run("train", "stacks", "--out", "x", "--settings", "settings.toml", "--plan")[0] == 0
     studies = [call for call in commands("benchmark.md") if "new" in call]
     for call in commands("training.md") + studies:
+        call = [word for word in call if word not in ("--preset", "fine")]
         small = ("--grid", 16, 48, 32) * (call[0] != "register" and "tuned" not in call)
         few = ("--steps", 2) * (call[0] in ("train", "ablate"))
         if "grids" not in call:

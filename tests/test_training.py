@@ -25,6 +25,7 @@ from napari_dlbr.study.training import plan
 from napari_dlbr.study.training.examples import Example, displacement_after
 from napari_dlbr.study.training.fine_tuning import completed
 from napari_dlbr.study.training.loop import train_network
+from napari_dlbr.study.training.muon import Muon
 from napari_dlbr.study.training.objective import Objective
 from napari_dlbr.study.training.views import random_view
 
@@ -89,6 +90,20 @@ def test_a_view_that_is_deformed_afresh_has_a_new_truth_that_aligns_it(example, 
     )
     assert after < 0.015 < 0.04 < before
     assert fresh.weight.sum() > 0.98 * plain.weight.sum()
+
+
+@pytest.mark.parametrize("shape", [(8, 54), (40, 12)])
+def test_our_muon_steps_like_torchs(shape):
+    torch.manual_seed(0)
+    ours, theirs = torch.zeros(shape), torch.zeros(shape)
+    how = {"weight_decay": 0.01, "adjust_lr_fn": "match_rms_adamw"}
+    optimisers = Muon([ours]), torch.optim.Muon([theirs], **how)
+    for _ in range(3):
+        ours.grad = theirs.grad = torch.randn(shape)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = 0.1
+            optimiser.step()
+    assert (ours - theirs).norm() < 0.05 * theirs.norm()
 
 
 def test_a_network_learns_a_known_map(example, tmp_path):
@@ -196,7 +211,8 @@ def test_strata_come_from_subfolders_or_a_table(data_set, tmp_path):
     ],
 )
 def test_train_and_then_register(train, run, data_set, template_folder, tmp_path, name):
-    assert train("--network", name, "--steps", 2, *GRID * (name != "default"))[0] == 0
+    rate = ("--learning-rate", 1e-5) * (name == "rdp")  # its eight heads all move at once
+    assert train("--network", name, "--steps", 2, *rate, *GRID * (name != "default"))[0] == 0
     weights = tmp_path / "run" / "model.safetensors"
     assert len(load_weights(weights).record["training_stacks"]) == 2
     assert list((tmp_path / "run" / "tensorboard").iterdir())

@@ -9,15 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from napari_dlbr.core.options.study import Recipe
+from napari_dlbr.study.training.muon import Muon
 
 _WARM_UP_STEPS = 30
 
 
 class Optimiser:
-    """Adam for every parameter, or Muon for the hidden kernels and Adam for the rest.
-
-    Muon orthogonalises each update, which matters when a CPU affords only a few thousand steps.
-    """
+    """Adam for every parameter, or Muon for the hidden kernels and Adam for the rest."""
 
     def __init__(self, network: nn.Module, recipe: Recipe) -> None:
         _load_triton_apart()
@@ -33,10 +31,7 @@ class Optimiser:
         rest = [p for p in network.parameters() if not any(p is k for k in self._kernels)]
         self.optimisers: list[torch.optim.Optimizer] = [torch.optim.Adam(rest)]
         if self._matrices:
-            muon = torch.optim.Muon(
-                self._matrices, weight_decay=0.01, adjust_lr_fn="match_rms_adamw"
-            )
-            self.optimisers.append(muon)
+            self.optimisers.append(Muon(self._matrices))
 
     def step(self, number: int) -> Tensor:
         """Take a step, and return the gradient's norm. One that is not finite spoils the run."""
