@@ -170,8 +170,9 @@ def default(args: Namespace) -> None:
     )
     files = make_files(Sources(True, 132, 24, 3), template, args.cache / "examples")
     examples, out = load_examples(files, template, recipe, device), args.cache / "default"
-    train_network(examples[12:], examples[:12], recipe, out, {"any_template": True})
-    print(f"Compare {out / MODEL_FILE} by `accuracy.py network --weights`.\n")
+    file = train_network(examples[12:], examples[:12], recipe, out, {"any_template": True})
+    best = load_weights(file).record["scores"]
+    print(f"{file}, from step {best['step']:.0f}, leaves {best['validation_error_um']:.2f} µm.\n")
 
 
 def scored_case(args: Namespace, case: tuple[str, int, bool]) -> list[Row]:

@@ -3,7 +3,9 @@
     python scripts/make_weights.py default --template LARVALIGN_256 --out scratch/default
     python scripts/make_weights.py dlbr --template LARVALIGN_256 --out scratch/dlbr
 
-Run again, a command resumes. At the end it copies the weights into the package.
+`dlbr-gpu` trains all of DLBR from the first step, on ten times as many voxels, for a quarter of an
+hour on a GPU. Run again, a command resumes. At the end it copies the weights into
+the package.
 """
 
 import argparse
@@ -31,6 +33,14 @@ RECIPES = {
         **SUPERVISED,
     ),
     "dlbr": Recipe(
+        steps=17_000,
+        sketch_steps=16_000,
+        grid=PAPER_GRID,
+        crop=(32, 128, 128),
+        validate_every=1000,
+        **SUPERVISED,
+    ),
+    "dlbr-gpu": Recipe(
         steps=18_000,
         learning_rate=1e-3,
         diffusion=1.0,
@@ -40,7 +50,11 @@ RECIPES = {
         **SUPERVISED,
     ),
 }
-SOURCES = {"default": Sources(True, 165, 240, 3, lifelike=False), "dlbr": Sources(False, 88, 4, 2)}
+SOURCES = {
+    "default": Sources(True, 165, 240, 3, lifelike=False),
+    "dlbr": Sources(False, 66, 3, 2),
+    "dlbr-gpu": Sources(False, 88, 4, 2),
+}
 
 
 def main():
@@ -77,7 +91,7 @@ def main():
             data,
             lambda stage, fraction: bar.update(round(fraction * bar.total) - bar.n),
         )
-    shutil.copyfile(weights, shipped_weights(method))
+    shutil.copyfile(weights, shipped_weights(RECIPES[method].network))
 
 
 if __name__ == "__main__":

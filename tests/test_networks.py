@@ -72,6 +72,15 @@ def test_dlbr_leaves_out_empty_space_and_changes_nothing_in_the_tissue():
 
 
 @torch.no_grad()
+def test_the_whole_network_goes_on_from_its_sketch():
+    network, pair = built(), blur(torch.rand(2, 48, 48, 48), 5.0)
+    network.initialise_fine_layers()
+    inner = (slice(None), *[slice(6, -6)] * 3)
+    sketch, whole = network.coarse_forward(pair).flow[inner], network(pair).flow[inner]
+    assert (sketch - whole).abs().mean() < 0.05 * sketch.abs().mean()
+
+
+@torch.no_grad()
 def test_the_default_networks_sketch_lacks_only_its_last_pass():
     network, pair = built("default"), blur(torch.rand(2, 16, 24, 16), 2.0)
     network.initialise_fine_layers()

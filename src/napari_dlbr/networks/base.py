@@ -62,9 +62,9 @@ class Network(nn.Module):
         """What a step of training scores, for a network that trains in stages."""
         return self.forward(pair, piece_voxels)
 
-    def coarse_forward(self, pair: Tensor, piece_voxels: int | None = None) -> Prediction:
+    def coarse_forward(self, pair: Tensor) -> Prediction:
         """A much cheaper estimate from a part of the network, for the first steps of training."""
-        return self.forward(pair, piece_voxels)
+        return self.forward(pair)
 
     def initialise_fine_layers(self) -> None:
         """Set the fine layers so that `forward` starts from what `coarse_forward` has learnt."""

@@ -20,8 +20,8 @@ from torch.nn.functional import (
 
 from napari_dlbr.backend.filters import blur
 from napari_dlbr.core.progress import Progress, part_of, silent
-from napari_dlbr.networks.base import Prediction
-from napari_dlbr.networks.blocks import SLOPE, joined, padded
+from napari_dlbr.networks.base import Prediction, cropped
+from napari_dlbr.networks.blocks import SLOPE, Conv, integrate, joined, padded, resized
 from napari_dlbr.networks.pieces import in_pieces
 from napari_dlbr.networks.voxelmorph import VoxelMorph, conditioned
 
@@ -60,6 +60,34 @@ class DlbrNetwork(VoxelMorph):
         flow = run(lambda x, *rest: self._fine(first(x), *rest), inputs, 8, near, 0.35, 1.0)[0]
         flow = flow if near is None else _continued(flow.float(), near)
         return self.predicted(flow, size, 2 if self.integrates else 1)
+
+    def coarse_forward(self, pair: Tensor) -> Prediction:
+        """Read the velocity straight off six quarter-size features: a twentieth of the work."""
+        # Pooling before the activation gives the same values, from an eighth as many.
+        conv, activation = self.encoder[0].children()
+        first = conv(conditioned(padded(pair, self.multiple)))
+        half = self.encoder[1](activation(max_pool3d(first, 2)))
+        features = self._coarse(half)[0].float()
+        with torch.autocast(pair.device.type, enabled=False):
+            flow = blur((features[:3] - features[3:6]) / 2, 0.8)
+            # So smooth a velocity is integrated as well on its own grid, which is far quicker.
+            field = integrate(flow) if self.integrates else flow
+            field, flow = (resized(each, half.shape[2:]) for each in (field, flow))
+        size = pair.shape[1:]
+        return Prediction(cropped(field, size, 2), cropped(flow, size, 2))
+
+    @torch.no_grad()
+    def initialise_fine_layers(self) -> None:
+        """Make the finer layers hand the coarse field on, so that training goes on from it."""
+        signs = torch.cat([torch.eye(3), -torch.eye(3)])
+        layers = (*self.decoder[2].modules(), *self.final.modules())
+        *hidden, head = (layer for layer in layers if isinstance(layer, Conv))
+        # A rectified value less its rectified negative is 1 + slope times the value.
+        mixes = [signs @ signs.T / (1 + SLOPE)] * len(hidden) + [2 * signs.T]
+        for layer, mix in zip((*hidden, head), mixes, strict=True):
+            layer.weight[: len(mix)] = 0
+            layer.weight[: len(mix), :6] = mix.to(layer.weight)[..., None, None, None] / 27
+            layer.get_parameter("bias")[: len(mix)] = 0
 
     def _first(self, pair: Tensor) -> Tensor:
         return self.encoder[0](conditioned(pair[0]))

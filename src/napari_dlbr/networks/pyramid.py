@@ -33,7 +33,7 @@ class PyramidNetwork(Network):
     ) -> Prediction:
         return self._predict(pair, _PASSES, progress)
 
-    def coarse_forward(self, pair: Tensor, piece_voxels: int | None = None) -> Prediction:
+    def coarse_forward(self, pair: Tensor) -> Prediction:
         return self._predict(pair, _PASSES[:-1], silent)
 
     def initialise_fine_layers(self) -> None:

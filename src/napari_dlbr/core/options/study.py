@@ -135,7 +135,7 @@ class Recipe(GridOptions, frozen=True):
     sketch_steps: int = Field(
         default=0,
         ge=0,
-        description="How many of the first steps train only the default network's coarse passes.",
+        description="How many of the first steps train only the coarse levels of dlbr or default.",
     )
     validate_every: int = Field(default=100, ge=1, description="Steps between validations.")
     seed: int = Field(default=0, ge=0, description="Seeds the weights, the split and the examples.")

@@ -35,7 +35,7 @@ class Objective(nn.Module):
     def forward(self, view: View, step: int) -> Tensor:
         with quick_precision(view.pair.device, self.recipe.precision):
             if step < self.recipe.sketch_steps:
-                prediction = self.network.coarse_forward(view.pair, self._pieces(view))
+                prediction = self.network.coarse_forward(view.pair)
             else:
                 share_done = step / self.recipe.steps
                 prediction = self.network.training_forward(
