@@ -38,9 +38,9 @@ from examples import Sources, load_examples, make_files
 NETWORKS = [name for name in NETWORK_NAMES if name != "default"]
 GRID, SMALL_GRID = GRIDS["coarse"], (32, 128, 64)
 RATES = (1e-4, 3e-4, 1e-3)
-SECONDS_EACH, SWEEP_STEPS, ABLATION_STEPS = 40, 160, 700
+SECONDS_EACH, SWEEP_STEPS, ABLATION_STEPS = 35, 140, 600
 SPECIMENS, FEW_SPECIMENS, HELD_OUT = 64, 24, 6
-WORKERS = 4
+WORKERS = 5
 
 TEST_SPECIMENS = [(TIERS[n % 3], 2000 + n, False) for n in range(27)]
 TEST_SPECIMENS += [(TIERS[n % 3], 2100 + n, True) for n in range(9)]
@@ -166,7 +166,7 @@ def default(args: Namespace) -> None:
     """The default method's network, trained further on specimens of which many are lifelike."""
     template, device = args.data / "larvalign-256", pick_device(args.device)
     recipe = dlbr.Recipe(
-        network="default", start_from="shipped", steps=2500, validate_every=500, similarity="none"
+        network="default", start_from="shipped", steps=2000, validate_every=500, similarity="none"
     )
     files = make_files(Sources(True, 132, 24, 3), template, args.cache / "examples")
     examples, out = load_examples(files, template, recipe, device), args.cache / "default"

@@ -3,8 +3,8 @@
     python scripts/make_weights.py default --template LARVALIGN_256 --out scratch/default
     python scripts/make_weights.py dlbr --template LARVALIGN_256 --out scratch/dlbr
 
-`dlbr-gpu` trains all of DLBR from the first step, on ten times as many voxels, for a quarter of an
-hour on a GPU. Run again, a command resumes. At the end it copies the weights into
+`dlbr-gpu` trains the shipped DLBR further, whole and on larger crops, for some ten minutes on a
+GPU. Run again, a command resumes. At the end it copies the weights into
 the package.
 """
 
@@ -41,19 +41,20 @@ RECIPES = {
         **SUPERVISED,
     ),
     "dlbr-gpu": Recipe(
-        steps=18_000,
+        start_from="shipped",
+        steps=11_000,
         learning_rate=1e-3,
         diffusion=1.0,
         grid=PAPER_GRID,
         crop=(64, 256, 192),
-        validate_every=1500,
+        validate_every=1000,
         **SUPERVISED,
     ),
 }
 SOURCES = {
     "default": Sources(True, 165, 240, 3, lifelike=False),
     "dlbr": Sources(False, 66, 3, 2),
-    "dlbr-gpu": Sources(False, 88, 4, 2),
+    "dlbr-gpu": Sources(False, 72, 4, 2),
 }
 
 
