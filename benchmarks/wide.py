@@ -71,7 +71,8 @@ def linked(result: Path, batch: Path, count: int) -> Path:
     for number in range(count):
         copy = shutil.copytree(result, batch / str(number), copy_function=os.link)
         report = json.loads((copy / "report.json").read_bytes())
-        report["provenance"]["input"]["sha256"] = f"{number:064}"  # or they count as one brain
+        if number:  # or they count as one brain
+            report["provenance"]["input"]["sha256"] = f"{number:064}"
         (copy / "report.json").unlink()
         (copy / "report.json").write_text(json.dumps(report))
     return batch
