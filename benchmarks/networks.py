@@ -175,6 +175,34 @@ def default(args: Namespace) -> None:
     print(f"{file}, from step {best['step']:.0f}, leaves {best['validation_error_um']:.2f} µm.\n")
 
 
+def default_gain(args: Namespace) -> None:
+    """The default method with those weights, with the shipped ones, and with no network."""
+    template, further = larvalign(args.data), args.cache / "default" / MODEL_FILE
+    ways = {
+        "No network": {"use_network": False},
+        "Shipped": {},
+        "Trained further": {"weights": further},
+        "Shipped, alone": {"refine": False},
+        "Trained further, alone": {"weights": further, "refine": False},
+    }
+    registrars = [
+        dlbr.Registrar(template, dlbr.Settings(device=args.device, **how)) for how in ways.values()
+    ]
+
+    def errors(seed: int, damage: str | None) -> list[float]:
+        how = {"lifelike": True, "damage": damage, "voxel_size": (2.8, 2.4, 2.4)}
+        specimen = dlbr.make_specimen(template, TIERS[seed % 3], seed, **how)
+        start = registrars[0].prealign(specimen.volume)
+        fits = (each.deform(specimen.volume, start) for each in registrars)
+        return [specimen.errors(fit.transform).mean() for fit in fits]
+
+    rows = (
+        [damage or "whole", *np.mean([errors(seed, damage) for seed in range(2200, 2218)], axis=0)]
+        for damage in (None, "bent")
+    )
+    print_table(["Lifelike specimens, µm", *ways], rows)
+
+
 def scored_case(args: Namespace, case: tuple[str, int, bool]) -> list[Row]:
     """What `dlbr benchmark` does with a stack, without a new process for each method."""
     (tier, seed, lifelike), template = case, larvalign(args.data)
@@ -212,4 +240,4 @@ def scores(args: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, timing, sweep, train, scores, default)
+    run_parts(__doc__, timing, sweep, train, scores, default, default_gain)

@@ -13,7 +13,7 @@ case $piece in
   speed) measure speed network in_memory ;;
   accuracy) measure accuracy tiers ;;
   training) measure training step memory native ;;
-  timing | sweep | train | scores | default) measure networks "$piece" ;;
+  timing | sweep | train | scores | default | default_gain) measure networks "$piece" ;;
   weights) python scripts/make_weights.py dlbr-gpu --template "$data/larvalign-256" --out scratch/dlbr
            cp src/napari_dlbr/data/dlbr.safetensors "$out" ;;
   *) echo "PIECE is tests, speed, accuracy, training, weights, or a part of networks.py." >&2; exit 2 ;;
