@@ -92,7 +92,7 @@ _TABLE = (
         weights_ship=True,
     ),
     replace(
-        _network("dlbr", "The paper's U-Net, in one pass.", "dlbr:DlbrNetwork", 1.4, 0.8),
+        _network("dlbr", "The paper's U-Net, in one pass.", "dlbr:DlbrNetwork", 0.6, 0.8),
         weights_ship=True,
     ),
     _network("voxelmorph", "A U-Net with four levels.", "voxelmorph:VoxelMorph", 0.6, 1.2),

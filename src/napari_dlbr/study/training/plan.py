@@ -13,6 +13,8 @@ from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.networks.base import Network
 from napari_dlbr.networks.registry import network_class
 
+_BESIDE_THE_STEP = 0.8
+"""Gigabytes that a run was measured to hold beside its step, whatever the network."""
 _IN_PIECES = 0.075
 """Gigabytes for each megavoxel that stay whole when the rest goes in pieces."""
 _DEFAULT_GRID = (32, 72, 56)
@@ -45,7 +47,8 @@ def gigabytes_for(recipe: Recipe, device: torch.device) -> float:
     piece = piece_voxels(voxels, device, network)
     step = slope * voxels if piece is None else 2 * slope * piece + _IN_PIECES * voxels
     # The template and two examples are whole, also when a step sees only a crop.
-    return base + (step + 0.012 * prod(recipe.shape) * (recipe.crop is not None)) / 1e6
+    whole = 0.012 * prod(recipe.shape) * (recipe.crop is not None)
+    return _BESIDE_THE_STEP + base + (step + whole) / 1e6
 
 
 def free_gigabytes(device: torch.device) -> float:
