@@ -14,7 +14,7 @@ case $piece in
   accuracy) measure accuracy tiers ;;
   training) measure training step memory native ;;
   timing | sweep | train | scores | default | default_gain) measure networks "$piece" ;;
-  weights) python scripts/make_weights.py dlbr-gpu --template "$data/larvalign-256" --out scratch/dlbr
+  weights) python scripts/make_weights.py dlbr-gpu --template "$data/larvalign-256" --out scratch/dlbr-gpu
            cp src/napari_dlbr/data/dlbr.safetensors "$out" ;;
   *) echo "PIECE is tests, speed, accuracy, training, weights, or a part of networks.py." >&2; exit 2 ;;
 esac

@@ -4,8 +4,7 @@
     python scripts/make_weights.py dlbr --template LARVALIGN_256 --out scratch/dlbr
 
 `dlbr-gpu` trains the shipped DLBR further, whole and on larger crops, for some ten minutes on a
-GPU. Run again, a command resumes. At the end it copies the weights into
-the package.
+GPU. Run again, a command resumes. At the end it copies the weights into the package.
 """
 
 import argparse
@@ -43,7 +42,6 @@ RECIPES = {
     "dlbr-gpu": Recipe(
         start_from="shipped",
         steps=11_000,
-        learning_rate=1e-3,
         diffusion=1.0,
         grid=PAPER_GRID,
         crop=(64, 256, 192),
