@@ -1,5 +1,7 @@
 """Keep a field invertible."""
 
+import torch
+from torch import Tensor
 from torch.nn.functional import pad
 
 from napari_dlbr.backend.filters import blur
@@ -12,12 +14,26 @@ _LOCAL_ROUNDS = 30
 
 def unfold(field: Image) -> Image:
     """Smooth a field where it nearly folds, and nowhere else, until it no longer does."""
-    rounds = 0
-    while (tight := cell_determinants(field)[0] < _LEAST_DETERMINANT).any():
+    tight, rounds = _tight(field), 0
+    values = field.values.clone() if tight.any() else field.values
+    while tight.any():
         rounds += 1
         width = 1 + rounds // 5 / 2
-        share = (20 * blur(pad(tight.float(), (0, 1) * 3), width)).clamp_(max=1)
-        values = field.values.lerp(blur(field.values, width), share)
-        # Shrinking towards no displacement at all is what guarantees an end.
-        field = Image(values if rounds < _LOCAL_ROUNDS else 0.9 * values, field.grid)
-    return field
+        # A blur reaches four widths, so nothing outside this box changes or matters.
+        box = _around(tight, round(8 * width) + 1) if rounds < _LOCAL_ROUNDS else [slice(None)] * 3
+        part, share = values[:, *box], (20 * blur(tight[*box].float(), width)).clamp_(max=1)
+        part.lerp_(blur(part, width), share)
+        if rounds >= _LOCAL_ROUNDS:
+            part *= 0.9  # Shrinking towards no displacement at all is what guarantees an end.
+        tight[*box] = _tight(Image(part.contiguous(), field.grid))
+    return Image(values, field.grid)
+
+
+def _tight(field: Image) -> Tensor:
+    """The first node of each cell that nearly folds."""
+    return pad(cell_determinants(field)[0] < _LEAST_DETERMINANT, (0, 1) * 3)
+
+
+def _around(mask: Tensor, margin: int) -> list[slice]:
+    low, high = (end.tolist() for end in torch.aminmax(mask.nonzero(), dim=0))
+    return [slice(max(a - margin, 0), b + margin + 1) for a, b in zip(low, high, strict=True)]

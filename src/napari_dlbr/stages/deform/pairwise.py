@@ -13,6 +13,7 @@ from napari_dlbr.core.volume import Volume
 from napari_dlbr.fitting.common_grid import paper_fixed, paper_moving
 from napari_dlbr.fitting.fit import Fit
 from napari_dlbr.fitting.target import Target
+from napari_dlbr.fitting.unfold import unfold
 from napari_dlbr.networks.weights import Weights
 from napari_dlbr.stages.deform.baselines import run_baseline
 from napari_dlbr.stages.deform.learned import predict_field
@@ -45,5 +46,8 @@ def fit_pair(
     if weights is None:
         return run_baseline(method, moving, fixed, str(device), progress)
     pair = (Image.of_volume(volume, device) for volume in (moving, fixed))
-    field = predict_field(weights.network, next(pair), next(pair), progress).to_field()
-    return Transform(np.eye(4), fixed.grid, fixed.grid, field)
+    field = predict_field(weights.network, next(pair), next(pair), progress)
+    if weights.network.integrates:
+        # A velocity's flow never folds, but on a grid it can.
+        field = unfold(field)
+    return Transform(np.eye(4), fixed.grid, fixed.grid, field.to_field())
