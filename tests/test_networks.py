@@ -4,8 +4,12 @@ import torch
 from torch.nn.functional import conv3d
 
 import napari_dlbr as dlbr
+from napari_dlbr.backend.devices import CPU
 from napari_dlbr.backend.filters import blur
+from napari_dlbr.backend.image import Image
+from napari_dlbr.backend.jacobian import cell_determinants
 from napari_dlbr.core.methods import NETWORK_NAMES, PAPER_GRID
+from napari_dlbr.core.progress import silent
 from napari_dlbr.io.weights import load_weights, shipped_weights
 from napari_dlbr.networks import losses
 from napari_dlbr.networks.attention import WindowAttention
@@ -13,6 +17,9 @@ from napari_dlbr.networks.blocks import Conv, integrate, resized, warp
 from napari_dlbr.networks.fourier_net import band_limited
 from napari_dlbr.networks.mambamorph import scan
 from napari_dlbr.networks.registry import build_network, network_class
+from napari_dlbr.networks.weights import Weights
+from napari_dlbr.stages.deform.learned import predict_field
+from napari_dlbr.stages.deform.pairwise import fit_pair
 
 PARAMETERS = {
     "dlbr": 244_323,
@@ -72,12 +79,32 @@ def test_dlbr_leaves_out_empty_space_and_changes_nothing_in_the_tissue():
 
 
 @torch.no_grad()
-def test_the_whole_network_goes_on_from_its_sketch():
+@pytest.mark.parametrize(("start", "gap"), [(True, 0.05), (False, 0.1)])
+def test_the_whole_network_goes_on_from_its_sketch(start, gap):
     network, pair = built(), blur(torch.rand(2, 48, 48, 48), 5.0)
-    network.initialise_fine_layers()
+    network.start_coarse_training() if start else network.initialise_fine_layers()
     inner = (slice(None), *[slice(6, -6)] * 3)
     sketch, whole = network.coarse_forward(pair).flow[inner], network(pair).flow[inner]
-    assert (sketch - whole).abs().mean() < 0.05 * sketch.abs().mean()
+    assert (sketch - whole).abs().mean() < gap * sketch.abs().mean()
+
+
+def test_a_sketch_trains_every_channel_of_every_layer():
+    network = built()
+    network.initialise_fine_layers()
+    network.coarse_forward(torch.rand(2, 16, 16, 16)).flow.square().sum().backward()
+    for name, parameter in network.named_parameters():
+        assert parameter.grad.reshape(len(parameter), -1).any(dim=1).all(), name
+
+
+def test_the_field_of_a_rough_velocity_is_unfolded():
+    network, recipe = built().eval(), dlbr.Recipe()
+    torch.nn.init.normal_(network.final[-1].weight, std=0.2)
+    grid = dlbr.Grid((16, 32, 24), (2, 1, 1))
+    pair = [dlbr.Volume(torch.rand(grid.shape).numpy(), grid) for _ in range(2)]
+    raw = predict_field(network, *(Image.of_volume(each, CPU) for each in pair))
+    assert cell_determinants(raw)[0].min() < 0
+    field = fit_pair("dlbr", *pair, Weights(network, recipe, {}), CPU, silent).field
+    assert cell_determinants(Image.of_field(field, CPU))[0].min() > 0
 
 
 @torch.no_grad()

@@ -66,6 +66,9 @@ class Network(nn.Module):
         """A much cheaper estimate from a part of the network, for the first steps of training."""
         return self.forward(pair)
 
+    def start_coarse_training(self) -> None:
+        """Set an untrained network so that `coarse_forward` learns quickly."""
+
     def initialise_fine_layers(self) -> None:
         """Set the fine layers so that `forward` starts from what `coarse_forward` has learnt."""
 

@@ -15,6 +15,7 @@ from torch.nn.functional import (
     conv_transpose3d,
     interpolate,
     leaky_relu,
+    linear,
     max_pool3d,
 )
 
@@ -25,6 +26,9 @@ from napari_dlbr.networks.blocks import SLOPE, Conv, integrate, joined, padded, 
 from napari_dlbr.networks.pieces import in_pieces
 from napari_dlbr.networks.voxelmorph import VoxelMorph, conditioned
 
+_DECODER_CHANNELS = 32
+_BLUR_BEFORE, _BLUR_AFTER = 0.55, 0.45
+"""In quarter-size voxels: about what the first tied layer spreads, and what the other four do."""
 _TISSUE = 0.02
 _MARGIN_BLOCKS, _REACH_BLOCKS, _CONTINUED_BLOCKS = (1, 3, 3), (7, 7, 7), (2, 6, 6)
 
@@ -62,14 +66,21 @@ class DlbrNetwork(VoxelMorph):
         return self.predicted(flow, size, 2 if self.integrates else 1)
 
     def coarse_forward(self, pair: Tensor) -> Prediction:
-        """Read the velocity straight off six quarter-size features: a twentieth of the work."""
+        """Stay at quarter size, with the fine layers only mixing channels: a tenth of the work.
+
+        Tied as `initialise_fine_layers` leaves them, they do just that, and blur a little.
+        """
         # Pooling before the activation gives the same values, from an eighth as many.
         conv, activation = self.encoder[0].children()
         first = conv(conditioned(padded(pair, self.multiple)))
         half = self.encoder[1](activation(max_pool3d(first, 2)))
         features = self._coarse(half)[0].float()
         with torch.autocast(pair.device.type, enabled=False):
-            flow = blur((features[:3] - features[3:6]) / 2, 0.8)
+            values = blur(features, _BLUR_BEFORE).movedim(0, -1)
+            *hidden, head = self._fine_layers()
+            for layer in hidden:
+                values = leaky_relu(_mixed(values, layer), SLOPE)
+            flow = blur(_mixed(values, head).movedim(-1, 0) / 4, _BLUR_AFTER)
             # So smooth a velocity is integrated as well on its own grid, which is far quicker.
             field = integrate(flow) if self.integrates else flow
             field, flow = (resized(each, half.shape[2:]) for each in (field, flow))
@@ -77,17 +88,29 @@ class DlbrNetwork(VoxelMorph):
         return Prediction(cropped(field, size, 2), cropped(flow, size, 2))
 
     @torch.no_grad()
-    def initialise_fine_layers(self) -> None:
-        """Make the finer layers hand the coarse field on, so that training goes on from it."""
+    def start_coarse_training(self) -> None:
+        """Hand six coarse features straight on as the field. Through random layers, little
+        would be learnt for a thousand steps."""
         signs = torch.cat([torch.eye(3), -torch.eye(3)])
-        layers = (*self.decoder[2].modules(), *self.final.modules())
-        *hidden, head = (layer for layer in layers if isinstance(layer, Conv))
+        *hidden, head = self._fine_layers()
         # A rectified value less its rectified negative is 1 + slope times the value.
         mixes = [signs @ signs.T / (1 + SLOPE)] * len(hidden) + [2 * signs.T]
         for layer, mix in zip((*hidden, head), mixes, strict=True):
             layer.weight[: len(mix)] = 0
             layer.weight[: len(mix), :6] = mix.to(layer.weight)[..., None, None, None] / 27
             layer.get_parameter("bias")[: len(mix)] = 0
+        self.initialise_fine_layers()
+
+    @torch.no_grad()
+    def initialise_fine_layers(self) -> None:
+        """Give each fine kernel's taps their mean, and ignore the skips."""
+        for layer in self._fine_layers():
+            layer.weight[:] = layer.weight.mean((2, 3, 4), keepdim=True)
+            layer.weight[:, _DECODER_CHANNELS:] = 0
+
+    def _fine_layers(self) -> list[Conv]:
+        layers = (*self.decoder[2].modules(), *self.final.modules())
+        return [layer for layer in layers if isinstance(layer, Conv)]
 
     def _first(self, pair: Tensor) -> Tensor:
         return self.encoder[0](conditioned(pair[0]))
@@ -107,6 +130,14 @@ class DlbrNetwork(VoxelMorph):
         with torch.autocast(values.device.type, enabled=False):
             weight, bias = head.get_parameter("weight"), head.get_parameter("bias")
             return conv3d(values.float(), _summed(weight) / 16, bias / 2, stride=2, padding=1)
+
+
+def _mixed(values: Tensor, layer: Conv) -> Tensor:
+    """What a layer of 27 equal taps makes of constant (..., c) values.
+
+    One tap takes the gradient, and tying shares its step out. Together they would step too far.
+    """
+    return linear(values, 27 * layer.weight[:, : values.shape[-1], 1, 1, 1], layer.bias)
 
 
 def _near_template(fixed: Tensor) -> Tensor | None:

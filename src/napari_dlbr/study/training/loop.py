@@ -136,6 +136,8 @@ class _Run:
                 require_new(folder / name)
             if start is not None:
                 self.network.load_state_dict(start.network.state_dict())
+            elif recipe.sketch_steps:
+                self.network.start_coarse_training()
         group.wait()
         self._curves = Curves(folder, self.step + 1) if group.is_main else None
         self._saved = self._drawn = monotonic()
