@@ -15,6 +15,8 @@ import napari_dlbr as dlbr
 
 DLBR = ("-m", "napari_dlbr")
 TIERS = ("good", "medium", "poor")
+EQUAL_TIME = "dlbr: equal time"
+"""The run of DLBR that had as long as each other network."""
 NATIVE_VOXEL, NATIVE_SHAPE = (2.0, 0.45664, 0.45664), (78, 1432, 977)
 NATIVE_GRID = dlbr.Grid((99, 1449, 993), NATIVE_VOXEL)
 

@@ -1,6 +1,7 @@
 """The study's networks: their speed, their rates, their training for an equal time, their scores.
 
-It is meant for a GPU. The parts run in order, keep their results in `--cache`, and resume.
+The parts run in order, keep their results in `--cache`, and resume. They take two cores some five
+hours. A GPU gets a finer grid, and takes minutes.
 """
 
 import json
@@ -8,7 +9,7 @@ import sys
 import tempfile
 from argparse import Namespace
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import product
 from multiprocessing import get_context
@@ -17,11 +18,12 @@ from time import perf_counter
 
 import numpy as np
 import torch
-from common import TIERS, larvalign, print_table, registrar_for, run_parts, seconds
+from common import EQUAL_TIME, TIERS, larvalign, print_table, registrar_for, run_parts, seconds
 
 import napari_dlbr as dlbr
 from napari_dlbr.backend.devices import pick_device
 from napari_dlbr.core.methods import GRIDS, NETWORK_NAMES, format_shape
+from napari_dlbr.core.progress import silent
 from napari_dlbr.fitting.common_grid import paper_fixed, paper_moving, paper_normalised
 from napari_dlbr.io.weights import load_weights
 from napari_dlbr.stages.deform.learned import predict_field
@@ -36,15 +38,32 @@ sys.path.append(str(Path(__file__).parents[1] / "scripts"))
 from examples import Sources, load_examples, make_files
 
 NETWORKS = [name for name in NETWORK_NAMES if name != "default"]
-GRID, SMALL_GRID = GRIDS["coarse"], (32, 128, 64)
 RATES = (1e-4, 3e-4, 1e-3)
-SECONDS_EACH, SWEEP_STEPS, ABLATION_STEPS = 35, 140, 600
-SPECIMENS, FEW_SPECIMENS, HELD_OUT = 64, 24, 6
-WORKERS = 5
+SPECIMENS, FEW_SPECIMENS, HELD_OUT = 64, 16, 6
+
+
+@dataclass(frozen=True)
+class Budget:
+    grid: tuple[int, int, int]
+    seconds_each: int
+    small_shape: tuple[int, int, int]
+    """The grid of the sweep, and the crop of the ablations."""
+    sweep_steps: int
+    ablation_steps: int
+    workers: int
+    """Each has one core. One process alone leaves a GPU idle between its launches."""
+
+
+ON_CPU = Budget((32, 96, 64), 1800, (32, 64, 32), 80, 700, 2)
+ON_GPU = Budget(GRIDS["coarse"], 30, (32, 128, 64), 140, 800, 8)
 
 TEST_SPECIMENS = [(TIERS[n % 3], 2000 + n, False) for n in range(27)]
 TEST_SPECIMENS += [(TIERS[n % 3], 2100 + n, True) for n in range(9)]
 """Tier, seed and whether it is lifelike, as `dlbr synth` makes them for the other methods."""
+
+
+def budget_of(args: Namespace) -> Budget:
+    return ON_CPU if args.device == "cpu" else ON_GPU
 
 
 def specimen_files(args: Namespace, count: int) -> tuple[Path, ...]:
@@ -76,9 +95,8 @@ def trained(
 
 
 def in_parallel(args: Namespace, work: partial, *jobs: list) -> list:
-    """One process alone leaves a GPU idle between its launches."""
-    count = 1 if args.device == "cpu" else WORKERS
-    with ProcessPoolExecutor(count, get_context("spawn"), torch.set_num_threads, (2,)) as pool:
+    count = budget_of(args).workers
+    with ProcessPoolExecutor(count, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
         return list(pool.map(work, *jobs))
 
 
@@ -87,12 +105,12 @@ def stored(args: Namespace, name: str) -> dict:
 
 
 def timing(args: Namespace) -> None:
-    """A step of training and a pass, with the device to themselves."""
-    files = specimen_files(args, FEW_SPECIMENS)
-    fixed = loaded(files, args.data, args.device)[0].fixed
+    """A step of training and a pass, with one core, and any GPU to themselves."""
+    files, grid = specimen_files(args, FEW_SPECIMENS), budget_of(args).grid
+    fixed = fixed_image(loaded(files, args.data, args.device)[0].target, dlbr.Recipe(grid=grid))
 
     def measure(network: str) -> tuple[float, float]:
-        marks, recipe = [], dlbr.Recipe(network=network, grid=GRID, steps=21)
+        marks, recipe = [], dlbr.Recipe(network=network, grid=grid, steps=13)
         with tempfile.TemporaryDirectory() as out:
             trained(
                 args, files, recipe, Path(out), progress=lambda *_: marks.append(perf_counter())
@@ -102,16 +120,21 @@ def timing(args: Namespace) -> None:
         step = np.median(np.diff(marks[:-1]).reshape(4, -1), axis=1).mean()
         return float(step), seconds(lambda: predict_field(model, fixed, fixed).to_field(), 3)
 
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
     times = {network: measure(network) for network in NETWORKS}
+    torch.set_num_threads(threads)
     (args.cache / "timing.json").write_text(json.dumps(times))
     print_table(["Milliseconds", "Step", "Pass"], ([n, *1e3 * np.array(times[n])] for n in times))
 
 
 def sweep(args: Namespace) -> None:
     """Each network at each rate, for a few steps on a small grid."""
-    jobs = list(product(NETWORKS, RATES))
+    jobs, budget = list(product(NETWORKS, RATES)), budget_of(args)
     recipes = [
-        dlbr.Recipe(network=network, grid=SMALL_GRID, steps=SWEEP_STEPS, learning_rate=rate)
+        dlbr.Recipe(
+            network=network, grid=budget.small_shape, steps=budget.sweep_steps, learning_rate=rate
+        )
         for network, rate in jobs
     ]
     folders = [args.cache / "sweep" / f"{network}-{rate}" for network, rate in jobs]
@@ -126,33 +149,36 @@ def sweep(args: Namespace) -> None:
 
 def recipes(args: Namespace) -> dict[str, dlbr.Recipe]:
     """The nine for an equal time; DLBR on finer grids at equal cost; and DLBR's ablations."""
-    times, rates = stored(args, "timing"), stored(args, "rates")
+    times, rates, budget = stored(args, "timing"), stored(args, "rates"), budget_of(args)
     found = {
-        name: dlbr.Recipe(
+        EQUAL_TIME if name == "dlbr" else name: dlbr.Recipe(
             network=name,
-            grid=GRID,
-            steps=round(SECONDS_EACH / times[name][0]),
+            grid=budget.grid,
+            steps=round(budget.seconds_each / times[name][0]),
             learning_rate=rates[name],
         )
         for name in NETWORKS
     }
-    ours = found.pop("dlbr")
     for grid in GRIDS.values():
-        found[f"dlbr: {format_shape(grid)}"] = ours.model_copy(update={"grid": grid, "crop": GRID})
+        if grid != budget.grid:
+            finer = {"grid": grid, "crop": budget.grid}
+            found[f"dlbr: {format_shape(grid)}"] = found[EQUAL_TIME].model_copy(update=finer)
+    short = {"grid": budget.grid, "crop": budget.small_shape, "steps": budget.ablation_steps}
     for name, weight in (("supervised", 1.0), ("unsupervised", 0.0)):
-        featured = dlbr.Recipe(grid=SMALL_GRID, steps=ABLATION_STEPS, supervision=weight)
-        for change, recipe in variations(featured, ["settings"]).items():
+        featured = dlbr.Recipe(**short, supervision=weight)
+        for change, recipe in variations(featured, ["settings", "seed=1"]).items():
             found[f"dlbr: {name}, {change}"] = recipe
     return found
 
 
-def run_folder(args: Namespace, name: str) -> Path:
-    return args.cache / "runs" / "".join(c if c.isalnum() else "-" for c in name)
+def file_name(run: str) -> str:
+    return "".join(c if c.isalnum() else "-" for c in run)
 
 
 def train(args: Namespace) -> None:
     jobs, work = recipes(args), partial(trained, args, specimen_files(args, SPECIMENS))
-    scores = in_parallel(args, work, jobs.values(), [run_folder(args, name) for name in jobs])
+    folders = [args.cache / "runs" / file_name(name) for name in jobs]
+    scores = in_parallel(args, work, jobs.values(), folders)
     print_table(
         ["Run", "Rate", "Steps", "Validation error, µm"],
         (
@@ -203,7 +229,7 @@ def default_gain(args: Namespace) -> None:
     print_table(["Lifelike specimens, µm", *ways], rows)
 
 
-def scored_case(args: Namespace, case: tuple[str, int, bool]) -> list[Row]:
+def scored_case(args: Namespace, runs: dict[str, Path], case: tuple[str, int, bool]) -> list[Row]:
     """What `dlbr benchmark` does with a stack, without a new process for each method."""
     (tier, seed, lifelike), template = case, larvalign(args.data)
     registrar = registrar_for(template, dlbr.Settings(device=args.device))
@@ -216,13 +242,13 @@ def scored_case(args: Namespace, case: tuple[str, int, bool]) -> list[Row]:
         fixed = target.cached(paper_fixed, shape)
         return paper_moving(stack, start.affine, fixed.grid, device=target.device), fixed
 
-    maps = {"identity": start}
-    for name, recipe in recipes(args).items():
-        if (file := run_folder(args, name) / MODEL_FILE).exists():
-            how = weights_in(file), target.device, lambda *_: None
-            maps[name] = start.corrected_by(fit_pair(recipe.network, *pair(recipe.shape), *how))
+    maps = {"identity: of the networks": start}
+    for name, file in runs.items():
+        weights = weights_in(file)
+        images, how = pair(weights.recipe.shape), (weights, target.device, silent)
+        maps[name] = start.corrected_by(fit_pair(weights.recipe.network, *images, *how))
     names = {"case": stack.name, "stratum": "lifelike" if lifelike else tier}
-    scorer = target.cached(grid_scorer, GRID)
+    scorer = target.cached(grid_scorer, GRIDS["coarse"])
     return [
         Row.model_validate(names | {"method": name} | score(known, transform, target, scorer))
         for name, transform in maps.items()
@@ -233,10 +259,18 @@ weights_in = cache(load_weights)
 
 
 def scores(args: Namespace) -> None:
-    """Every run on the study's specimens. `study.py` makes the tables."""
-    rows = in_parallel(args, partial(scored_case, args), TEST_SPECIMENS)
-    lines = (row.model_dump_json() + "\n" for case in rows for row in case)
-    (args.cache / "networks.jsonl").write_text("".join(lines), "utf-8")
+    """Each finished run that lacks them, on the study's specimens. `study.py` makes the tables."""
+    (folder := args.cache / "rows").mkdir(exist_ok=True)
+    runs = {
+        name: file
+        for name in recipes(args)
+        if (file := args.cache / "runs" / file_name(name) / MODEL_FILE).exists()
+        and not (folder / f"{file_name(name)}.jsonl").exists()
+    }
+    cases = in_parallel(args, partial(scored_case, args, runs), TEST_SPECIMENS)
+    for rows in zip(*cases, strict=True):
+        lines = "".join(row.model_dump_json() + "\n" for row in rows)
+        (folder / f"{file_name(rows[0].method)}.jsonl").write_text(lines, "utf-8")
 
 
 if __name__ == "__main__":

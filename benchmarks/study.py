@@ -4,7 +4,7 @@ import csv
 from argparse import Namespace
 from collections.abc import Iterator
 
-from common import TIERS, print_table, run_parts
+from common import EQUAL_TIME, TIERS, print_table, run_parts
 
 import napari_dlbr as dlbr
 from napari_dlbr.core.methods import METHODS, NETWORK_NAMES
@@ -15,7 +15,6 @@ STRATA = (*TIERS, "lifelike")
 ON_ALL = ("identity", "default", "dlbr", "fireants", "niftyreg-f3d")
 """The other classical methods would take hours, and get the first specimens of each stratum."""
 FIRST_OF_EACH = 2
-EQUAL_TIME = "dlbr: 64 × 256 × 128"
 
 
 def run(args: Namespace) -> None:
@@ -42,11 +41,8 @@ def run(args: Namespace) -> None:
 def all_rows(args: Namespace) -> list[Row]:
     files = sorted(args.cache.glob("study*/cases/*.json"))
     rows = [StoredRow.model_validate_json(file.read_bytes()).row for file in files]
-    if (networks := args.cache / "networks.jsonl").exists():
-        trained = map(Row.model_validate_json, networks.read_text("utf-8").splitlines())
-        # Their own pre-alignment stays in, to show that it is the same.
-        renamed = {"identity": "identity: of the networks"}
-        rows += [r.model_copy(update={"method": renamed.get(r.method, r.method)}) for r in trained]
+    for file in sorted(args.cache.glob("rows/*.jsonl")):
+        rows += map(Row.model_validate_json, file.read_text("utf-8").splitlines())
     return sorted(rows, key=lambda row: STRATA.index(row.stratum))
 
 
