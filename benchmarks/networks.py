@@ -54,7 +54,7 @@ class Budget:
     """Each has one core. One process alone leaves a GPU idle between its launches."""
 
 
-ON_CPU = Budget((32, 96, 64), 1800, (32, 64, 32), 80, 700, 2)
+ON_CPU = Budget((32, 96, 64), 1800, (32, 48, 48), 80, 700, 2)
 ON_GPU = Budget(GRIDS["coarse"], 30, (32, 128, 64), 140, 800, 8)
 
 TEST_SPECIMENS = [(TIERS[n % 3], 2000 + n, False) for n in range(27)]

@@ -1,7 +1,7 @@
 """Remake the shipped weights.
 
-    python scripts/make_weights.py default --template LARVALIGN_256 --out scratch/default
-    python scripts/make_weights.py dlbr --template LARVALIGN_256 --out scratch/dlbr
+    python scripts/make_weights.py default --template LARVALIGN_256 --out OUT
+    torchrun --nproc-per-node 2 scripts/make_weights.py dlbr --template LARVALIGN_256 --out OUT
 
 `dlbr-gpu` trains the shipped DLBR further, whole and on larger crops, for some ten minutes on a
 GPU. Run again, a command resumes. At the end it copies the weights into the package.
@@ -20,6 +20,7 @@ from napari_dlbr.core.options.study import Recipe
 from napari_dlbr.io.weights import shipped_weights
 from napari_dlbr.study.training.folder import FIRST_SEED
 from napari_dlbr.study.training.loop import train_network
+from napari_dlbr.study.training.process_group import ProcessGroup, join_process_group
 
 SUPERVISED = {"similarity": "none", "self_taught": False}
 RECIPES = {
@@ -32,8 +33,10 @@ RECIPES = {
         **SUPERVISED,
     ),
     "dlbr": Recipe(
-        steps=17_000,
-        sketch_steps=16_000,
+        steps=30_000,
+        sketch_steps=30_000,
+        learning_rate=6e-4,
+        diffusion=0.1,
         grid=PAPER_GRID,
         crop=(32, 128, 128),
         validate_every=1000,
@@ -42,7 +45,8 @@ RECIPES = {
     "dlbr-gpu": Recipe(
         start_from="shipped",
         steps=11_000,
-        diffusion=1.0,
+        learning_rate=4e-4,
+        diffusion=0.1,
         grid=PAPER_GRID,
         crop=(64, 256, 192),
         validate_every=1000,
@@ -65,9 +69,16 @@ def main():
     parser.add_argument("--device", default="auto")
     args = parser.parse_args()
 
-    method = args.method
+    with join_process_group(pick_device(args.device)) as group:
+        remake(args.method, args, group)
+
+
+def remake(method: str, args: argparse.Namespace, group: ProcessGroup):
+    if group.is_main:
+        make_files(SOURCES[method], args.template, args.cache)
+    group.wait()
     files = make_files(SOURCES[method], args.template, args.cache)
-    made = load_examples(files, args.template, RECIPES[method], pick_device(args.device))
+    made = load_examples(files, args.template, RECIPES[method], group.device)
     # The default serves any template, so as many of the last shapes' specimens validate it too.
     held = SOURCES[method].from_template // 11
     end = len(made) - held * (method == "default")
@@ -77,11 +88,13 @@ def main():
         "template": template.name,
         "template_sha256": template.checksum,
         "any_template": True,
-        "command": f"python scripts/make_weights.py {method}",
+        "command": f"scripts/make_weights.py {method}",
         "specimens": {"training": len(training), "validation": len(validation)},
         "first_seed": FIRST_SEED + 1,
     }
-    with tqdm(total=RECIPES[method].steps, desc="training", mininterval=5) as bar:
+    with tqdm(
+        total=RECIPES[method].steps, desc="training", mininterval=5, disable=not group.is_main
+    ) as bar:
         weights = train_network(
             training,
             validation,
@@ -89,8 +102,10 @@ def main():
             args.out,
             data,
             lambda stage, fraction: bar.update(round(fraction * bar.total) - bar.n),
+            group,
         )
-    shutil.copyfile(weights, shipped_weights(RECIPES[method].network))
+    if group.is_main:
+        shutil.copyfile(weights, shipped_weights(RECIPES[method].network))
 
 
 if __name__ == "__main__":
