@@ -1,7 +1,7 @@
 """The study's networks: their speed, their rates, their training for an equal time, their scores.
 
-The parts run in order, keep their results in `--cache`, and resume. They take two cores some five
-hours. A GPU gets a finer grid, and takes minutes.
+The parts run in order, keep their results in `--cache`, and resume. They are sized for some five
+hours of two cores, or for minutes of a GPU, which gets a finer grid.
 """
 
 import json
