@@ -14,7 +14,7 @@ from functools import cache, partial
 from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 
 import numpy as np
 import torch
@@ -38,7 +38,7 @@ sys.path.append(str(Path(__file__).parents[1] / "scripts"))
 from examples import Sources, load_examples, make_files
 
 NETWORKS = [name for name in NETWORK_NAMES if name != "default"]
-RATES = (1e-4, 3e-4, 1e-3)
+RATES, SWEEP_STEPS, SWEEP_SPECIMENS = (1e-3, 3e-3, 1e-2), 60, 3
 SPECIMENS, FEW_SPECIMENS, HELD_OUT = 64, 16, 6
 
 
@@ -46,16 +46,13 @@ SPECIMENS, FEW_SPECIMENS, HELD_OUT = 64, 16, 6
 class Budget:
     grid: tuple[int, int, int]
     seconds_each: int
-    small_shape: tuple[int, int, int]
-    """The grid of the sweep, and the crop of the ablations."""
-    sweep_steps: int
     ablation_steps: int
     workers: int
     """Each has one core. One process alone leaves a GPU idle between its launches."""
 
 
-ON_CPU = Budget((32, 96, 64), 1800, (32, 48, 48), 80, 700, 2)
-ON_GPU = Budget(GRIDS["coarse"], 30, (32, 128, 64), 140, 800, 8)
+ON_CPU = Budget((32, 64, 32), 1800, 700, 2)
+ON_GPU = Budget(GRIDS["coarse"], 30, 800, 8)
 
 TEST_SPECIMENS = [(TIERS[n % 3], 2000 + n, False) for n in range(27)]
 TEST_SPECIMENS += [(TIERS[n % 3], 2100 + n, True) for n in range(9)]
@@ -63,7 +60,7 @@ TEST_SPECIMENS += [(TIERS[n % 3], 2100 + n, True) for n in range(9)]
 
 
 def budget_of(args: Namespace) -> Budget:
-    return ON_CPU if args.device == "cpu" else ON_GPU
+    return ON_CPU if pick_device(args.device).type == "cpu" else ON_GPU
 
 
 def specimen_files(args: Namespace, count: int) -> tuple[Path, ...]:
@@ -77,21 +74,27 @@ def loaded(files: tuple[Path, ...], data: Path, device: str) -> list:
 
 
 def trained(
-    args: Namespace, files: tuple[Path, ...], recipe: dlbr.Recipe, out: Path, **how: object
+    args: Namespace,
+    files: tuple[Path, ...],
+    recipe: dlbr.Recipe,
+    out: Path,
+    held_out: int = HELD_OUT,
+    **how: object,
 ) -> dict[str, float]:
-    """Train, and return the scores of validation."""
+    """Train, and return the scores of validation: on the training set, if none is held out."""
     examples = loaded(files, args.data, args.device)
     fixed, template = fixed_image(examples[0].target, recipe), examples[0].target.template
     examples = [replace(example, fixed=fixed) for example in examples]
     record = {"template": template.name, "template_sha256": template.checksum}
     recipe = recipe.model_copy(update={"validate_every": recipe.steps})
+    validation, start = examples[:held_out] or examples, process_time()
     try:
-        file = train_network(examples[HELD_OUT:], examples[:HELD_OUT], recipe, out, record, **how)
+        file = train_network(examples[held_out:], validation, recipe, out, record, **how)
     except dlbr.DlbrError:
         return {"validation_error_um": float("inf")}
     finally:
         torch.cuda.empty_cache()
-    return load_weights(file).record["scores"]
+    return load_weights(file).record["scores"] | {"minutes": (process_time() - start) / 60}
 
 
 def in_parallel(args: Namespace, work: partial, *jobs: list) -> list:
@@ -128,20 +131,27 @@ def timing(args: Namespace) -> None:
     print_table(["Milliseconds", "Step", "Pass"], ([n, *1e3 * np.array(times[n])] for n in times))
 
 
+def equal_steps(args: Namespace, network: str) -> int:
+    return round(budget_of(args).seconds_each / stored(args, "timing")[network][0])
+
+
 def sweep(args: Namespace) -> None:
-    """Each network at each rate, for a few steps on a small grid."""
-    jobs, budget = list(product(NETWORKS, RATES)), budget_of(args)
-    recipes = [
-        dlbr.Recipe(
-            network=network, grid=budget.small_shape, steps=budget.sweep_steps, learning_rate=rate
-        )
-        for network, rate in jobs
-    ]
+    """How well each network fits three specimens at each rate, in a few steps.
+
+    So few steps teach no network anything that holds for other specimens. A longer run wants a
+    lower rate, by about the cube root of its length (Bjorck et al. 2024).
+    """
+    jobs = list(product(NETWORKS, RATES))
+    short = {"grid": budget_of(args).grid, "steps": SWEEP_STEPS, "augment": False}
+    recipes = [dlbr.Recipe(network=network, learning_rate=rate, **short) for network, rate in jobs]
     folders = [args.cache / "sweep" / f"{network}-{rate}" for network, rate in jobs]
-    work = partial(trained, args, specimen_files(args, FEW_SPECIMENS))
+    work = partial(trained, args, specimen_files(args, SWEEP_SPECIMENS), held_out=0)
     scores = in_parallel(args, work, recipes, folders)
     errors = np.reshape([each["validation_error_um"] for each in scores], (len(NETWORKS), -1))
-    best = {network: RATES[row.argmin()] for network, row in zip(NETWORKS, errors, strict=True)}
+    best = {
+        name: float(f"{RATES[row.argmin()] * np.cbrt(SWEEP_STEPS / equal_steps(args, name)):.1g}")
+        for name, row in zip(NETWORKS, errors, strict=True)
+    }
     (args.cache / "rates.json").write_text(json.dumps(best))
     header = [f"Error in µm, from {scores[0]['affine_error_um']:.2f}", *map(str, RATES)]
     print_table(header, ([network, *row] for network, row in zip(NETWORKS, errors, strict=True)))
@@ -149,12 +159,12 @@ def sweep(args: Namespace) -> None:
 
 def recipes(args: Namespace) -> dict[str, dlbr.Recipe]:
     """The nine for an equal time; DLBR on finer grids at equal cost; and DLBR's ablations."""
-    times, rates, budget = stored(args, "timing"), stored(args, "rates"), budget_of(args)
+    rates, budget = stored(args, "rates"), budget_of(args)
     found = {
         EQUAL_TIME if name == "dlbr" else name: dlbr.Recipe(
             network=name,
             grid=budget.grid,
-            steps=round(budget.seconds_each / times[name][0]),
+            steps=equal_steps(args, name),
             learning_rate=rates[name],
         )
         for name in NETWORKS
@@ -163,7 +173,7 @@ def recipes(args: Namespace) -> dict[str, dlbr.Recipe]:
         if grid != budget.grid:
             finer = {"grid": grid, "crop": budget.grid}
             found[f"dlbr: {format_shape(grid)}"] = found[EQUAL_TIME].model_copy(update=finer)
-    short = {"grid": budget.grid, "crop": budget.small_shape, "steps": budget.ablation_steps}
+    short = {"grid": budget.grid, "steps": budget.ablation_steps}
     for name, weight in (("supervised", 1.0), ("unsupervised", 0.0)):
         featured = dlbr.Recipe(**short, supervision=weight)
         for change, recipe in variations(featured, ["settings", "seed=1"]).items():
@@ -267,7 +277,7 @@ def scores(args: Namespace) -> None:
         if (file := args.cache / "runs" / file_name(name) / MODEL_FILE).exists()
         and not (folder / f"{file_name(name)}.jsonl").exists()
     }
-    cases = in_parallel(args, partial(scored_case, args, runs), TEST_SPECIMENS)
+    cases = in_parallel(args, partial(scored_case, args, runs), TEST_SPECIMENS if runs else [])
     for rows in zip(*cases, strict=True):
         lines = "".join(row.model_dump_json() + "\n" for row in rows)
         (folder / f"{file_name(rows[0].method)}.jsonl").write_text(lines, "utf-8")

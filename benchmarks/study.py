@@ -43,7 +43,10 @@ def all_rows(args: Namespace) -> list[Row]:
     rows = [StoredRow.model_validate_json(file.read_bytes()).row for file in files]
     for file in sorted(args.cache.glob("rows/*.jsonl")):
         rows += map(Row.model_validate_json, file.read_text("utf-8").splitlines())
-    return sorted(rows, key=lambda row: STRATA.index(row.stratum))
+    once: dict[tuple[str, str], Row] = {}
+    for row in rows:  # What `run` has measured counts before a stored copy.
+        once.setdefault((row.method, row.case), row)
+    return sorted(once.values(), key=lambda row: STRATA.index(row.stratum))
 
 
 def errors(args: Namespace) -> None:

@@ -13,7 +13,14 @@ from napari_dlbr.core.progress import silent
 from napari_dlbr.io.weights import load_weights, shipped_weights
 from napari_dlbr.networks import losses
 from napari_dlbr.networks.attention import WindowAttention
-from napari_dlbr.networks.blocks import Conv, integrate, resized, warp
+from napari_dlbr.networks.blocks import (
+    Conv,
+    conditioned,
+    integrate,
+    resized,
+    start_conditioned,
+    warp,
+)
 from napari_dlbr.networks.fourier_net import band_limited
 from napari_dlbr.networks.mambamorph import scan
 from napari_dlbr.networks.registry import build_network, network_class
@@ -183,6 +190,19 @@ def test_attention_stays_in_its_window_and_never_wraps_around(shifted, reached):
     changed[0, 0, 0] += 1
     touched = (attention(tokens) - attention(changed)).abs().amax(dim=-1) > 1e-6
     assert touched.sum() == touched[:reached, :reached, :reached].sum() == reached**3
+
+
+def test_a_conditioned_start_is_the_same_layer_on_the_conditioned_pair():
+    conv, pair = Conv(2, 4), torch.rand(2, 6, 7, 8)
+    wanted = conv(conditioned(pair))
+    start_conditioned(conv)
+    assert torch.allclose(conv(pair[None]), wanted, atol=1e-4)
+
+
+def test_the_images_reach_the_bottom_of_an_untrained_fourier_net():
+    encoder = torch.nn.Sequential(*built("fourier-net").encoder)
+    first, second = (encoder(torch.rand(1, 2, 32, 32, 32)) for _ in range(2))
+    assert (first - second).std() > 0.1
 
 
 def test_fourier_nets_decoder_divides_a_constant_by_64():

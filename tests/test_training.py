@@ -106,6 +106,18 @@ def test_our_muon_steps_like_torchs(shape):
     assert (ours - theirs).norm() < 0.05 * theirs.norm()
 
 
+def test_muon_steps_a_tall_matrix_like_its_blocks():
+    gradient, whole = torch.randn(128, 200), torch.zeros(128, 200)
+    blocks = [torch.zeros(64, 200) for _ in range(2)]
+    for matrix, part in zip([whole, *blocks], [gradient, *gradient.split(64)], strict=True):
+        matrix.grad = part
+    optimiser = Muon([whole, *blocks])
+    optimiser.param_groups[0]["lr"] = 1.0
+    optimiser.step()
+    assert torch.allclose(whole, torch.cat(blocks), atol=0.01)
+    assert whole.std() == pytest.approx(0.2, rel=0.2)
+
+
 def test_a_network_learns_a_known_map(example, tmp_path):
     recipe = dlbr.Recipe(
         network="default", steps=25, augment=False, optimiser="muon", learning_rate=3e-3

@@ -12,6 +12,7 @@ from napari_dlbr.backend.sampling import as_tensor, indices, look_up, sample
 from napari_dlbr.core.grid import Grid
 
 SLOPE = 0.2
+_DIFFERENCE_GAIN, _SUM_GAIN = 6, 3
 _SQUARINGS = 7
 _SMALL_INPUT = 20_480
 _LARGE_FIELD = 1_000_000
@@ -52,10 +53,36 @@ def joined(coarse: Tensor, skip: Tensor) -> Tensor:
 
 
 def conv_block(inputs: int, outputs: int, dilation: int = 1) -> nn.Sequential:
-    conv = Conv(inputs, outputs, dilation)
-    # PyTorch's default shrinks the signal at every layer, which costs a short training dearly.
-    nn.init.kaiming_normal_(conv.weight, a=SLOPE)
-    return nn.Sequential(conv, nn.LeakyReLU(SLOPE))
+    block = nn.Sequential(Conv(inputs, outputs, dilation), nn.LeakyReLU(SLOPE))
+    initialise_after_he(block)
+    return block
+
+
+def initialise_after_he(*parts: nn.Module) -> None:
+    """For convolutions that no norm follows. PyTorch's default shrinks the signal at every layer,
+    and a deep network then learns nothing for hundreds of steps."""
+    for layer in nn.ModuleList(parts).modules():
+        if isinstance(layer, nn.Conv3d):
+            nn.init.kaiming_normal_(layer.weight, a=SLOPE)
+
+
+def conditioned(pair: Tensor) -> Tensor:
+    """The difference and sum of a (2, z, y, x) pair, as a channels-last batch of one.
+
+    The first convolution could form these itself, so the model is the same. But the difference
+    is small beside the images, and training finds it sooner when it is not.
+    """
+    moving, fixed = pair
+    channels = [_DIFFERENCE_GAIN * (moving - fixed), _SUM_GAIN * (moving + fixed)]
+    return torch.stack(channels, dim=-1).movedim(-1, 0)[None]
+
+
+@torch.no_grad()
+def start_conditioned(part: nn.Module) -> None:
+    """Let a part that gets the plain pair start as if it got the `conditioned` one."""
+    weight = next(layer for layer in part.modules() if isinstance(layer, nn.Conv3d)).weight
+    difference, total = _DIFFERENCE_GAIN * weight[:, 0], _SUM_GAIN * weight[:, 1]
+    weight[:, 0], weight[:, 1] = total + difference, total - difference
 
 
 class FieldHead(Conv):

@@ -22,9 +22,9 @@ from torch.nn.functional import (
 from napari_dlbr.backend.filters import blur
 from napari_dlbr.core.progress import Progress, part_of, silent
 from napari_dlbr.networks.base import Prediction, cropped
-from napari_dlbr.networks.blocks import SLOPE, Conv, integrate, joined, padded, resized
+from napari_dlbr.networks.blocks import SLOPE, Conv, conditioned, integrate, joined, padded, resized
 from napari_dlbr.networks.pieces import in_pieces
-from napari_dlbr.networks.voxelmorph import VoxelMorph, conditioned
+from napari_dlbr.networks.voxelmorph import VoxelMorph
 
 _DECODER_CHANNELS = 32
 _BLUR_BEFORE, _BLUR_AFTER = 0.55, 0.45

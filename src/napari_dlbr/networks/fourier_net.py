@@ -7,7 +7,13 @@ from torch import Tensor, fft, nn
 from torch.nn.functional import pad
 
 from napari_dlbr.networks.base import Network
-from napari_dlbr.networks.blocks import Conv, in_voxels, strided
+from napari_dlbr.networks.blocks import (
+    Conv,
+    in_voxels,
+    initialise_after_he,
+    start_conditioned,
+    strided,
+)
 
 
 class FourierNet(Network):
@@ -21,6 +27,8 @@ class FourierNet(Network):
         self.ups = nn.ModuleList(_activated(nn.ConvTranspose3d(n, n, 2, 2)) for n in (64, 32))
         self.decoder = nn.ModuleList(_activated(Conv(2 * n, n), Conv(n, n // 2)) for n in (64, 32))
         self.head = Conv(16, 3, bias=False)
+        initialise_after_he(self.encoder, self.decoder)
+        start_conditioned(self.encoder)
 
     def flow(self, pair: Tensor) -> Tensor:
         levels = [pair]

@@ -9,7 +9,16 @@ from torch.nn.functional import avg_pool3d, interpolate, softsign
 
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.networks.base import Network, Prediction
-from napari_dlbr.networks.blocks import SLOPE, Conv, in_voxels, resized, strided, warp
+from napari_dlbr.networks.blocks import (
+    SLOPE,
+    Conv,
+    in_voxels,
+    initialise_after_he,
+    resized,
+    start_conditioned,
+    strided,
+    warp,
+)
 
 _WIDTH, _RANGE = 28, 0.4
 # As shares of the run: the published 30,000, 30,000 and 60,000 steps, and 2,000 frozen ones.
@@ -74,6 +83,8 @@ class _Level(nn.Module):
         self.head = Conv(_WIDTH, 3, bias=False)
         # Its unit is half the grid, so PyTorch's default would start from a field of many voxels.
         nn.init.normal_(self.head.weight, std=1e-5)
+        initialise_after_he(self.enter, self.down, self.leave)
+        start_conditioned(self.enter)
 
     def forward(self, images: Tensor, coarser: Tensor | None) -> tuple[Tensor, Tensor]:
         """A flow in normalised units, and the features for the next level."""

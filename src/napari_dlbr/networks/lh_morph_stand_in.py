@@ -9,7 +9,16 @@ from torch import Tensor, nn
 
 from napari_dlbr.networks.attention import TransformerBlock, WindowAttention, to_features, to_tokens
 from napari_dlbr.networks.base import Network
-from napari_dlbr.networks.blocks import SLOPE, Conv, FieldHead, conv_block, joined, strided
+from napari_dlbr.networks.blocks import (
+    SLOPE,
+    Conv,
+    FieldHead,
+    conv_block,
+    initialise_after_he,
+    joined,
+    start_conditioned,
+    strided,
+)
 
 _WIDTH = 64
 
@@ -28,6 +37,8 @@ class LhMorphStandIn(Network):
         )
         self.decoder = nn.ModuleList(conv_block(*n) for n in ((96, 32), (48, 16), (24, 16)))
         self.head = FieldHead(16)
+        initialise_after_he(self.encoder)
+        start_conditioned(self.encoder)
 
     def flow(self, pair: Tensor) -> Tensor:
         *skips, values = [pair := block(pair) for block in self.encoder]

@@ -23,6 +23,8 @@ class Rdp(Network):
         self.encoders = nn.ModuleList(
             nn.ModuleList([_unit(Conv(1, 16)), *map(_Down, (16, 32, 64))]) for _ in range(2)
         )
+        # From the same start, the two images' features can be compared at once.
+        self.encoders[1].load_state_dict(self.encoders[0].state_dict())
         self.start = _fusion(256, 128)
         widths = ((384, 128), (192, 192), (96, 96), (48, 48))
         self.fusions = nn.ModuleList(_fusion(*n) for n in widths)

@@ -8,7 +8,7 @@ from torch.nn.functional import interpolate, max_pool3d
 
 from napari_dlbr.networks.attention import GlobalAttention, TransformerBlock, to_features, to_tokens
 from napari_dlbr.networks.base import Network
-from napari_dlbr.networks.blocks import Conv, FieldHead, Up
+from napari_dlbr.networks.blocks import Conv, FieldHead, Up, initialise_after_he, start_conditioned
 
 _WIDTH, _HIDDEN, _HEADS, _BLOCKS = 252, 3072, 12, 12
 _DROPOUT, _EPSILON = 0.1, 1e-6
@@ -34,6 +34,8 @@ class VitVNet(Network):
         widths = ((512, 32, 96), (96, 32, 48), (48, 32, 32), (32, 32, 32), (32, 16, 16))
         self.ups = nn.ModuleList(Up(*n, _unit) for n in widths)
         self.head = FieldHead(16)
+        initialise_after_he(self.encoder)
+        start_conditioned(self.encoder)
 
     def flow(self, pair: Tensor) -> Tensor:
         skips = [self.encoder[0](pair)]

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool3d, max_pool3d
 
 from napari_dlbr.core.progress import Progress, silent
 from napari_dlbr.networks.base import Network, Prediction
-from napari_dlbr.networks.blocks import FieldHead, conv_block, joined
+from napari_dlbr.networks.blocks import FieldHead, conditioned, conv_block, joined
 
 
 class VoxelMorph(Network):
@@ -42,13 +41,3 @@ class VoxelMorph(Network):
         for block in self.decoder:
             values = joined(block(values), skips.pop())
         return self.final(values)[0]
-
-
-def conditioned(pair: Tensor) -> Tensor:
-    """The difference and sum of a (2, z, y, x) pair, as a channels-last batch of one.
-
-    The first convolution could form these itself, so the model is the same. But the difference
-    is small beside the images, and training finds it sooner when it is not.
-    """
-    moving, fixed = pair
-    return torch.stack([6 * (moving - fixed), 3 * (moving + fixed)], dim=-1).movedim(-1, 0)[None]

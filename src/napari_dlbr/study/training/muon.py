@@ -13,6 +13,8 @@ _MOMENTUM, _WEIGHT_DECAY = 0.95, 0.01
 _ADAM_RMS = 0.2
 """Updates are scaled to about the size of Adam's, so that one rate serves both."""
 _QUINTIC, _ITERATIONS = (3.4445, -4.775, 2.0315), 5
+_BLOCK_ROWS = 64
+"""A taller matrix is treated in blocks, because the work grows with the square of its rows."""
 
 
 class Muon(torch.optim.Optimizer):
@@ -29,9 +31,12 @@ class Muon(torch.optim.Optimizer):
             if not state:
                 state["momentum_buffer"] = torch.zeros_like(matrix)
             momentum = state["momentum_buffer"].lerp_(matrix.grad, 1 - _MOMENTUM)
-            update = _orthogonalised(matrix.grad.lerp(momentum, _MOMENTUM))
-            size = group["lr"] * _ADAM_RMS * max(matrix.shape) ** 0.5
-            matrix.mul_(1 - group["lr"] * _WEIGHT_DECAY).sub_(update, alpha=size)
+            ahead = matrix.grad.lerp(momentum, _MOMENTUM)
+            matrix.mul_(1 - group["lr"] * _WEIGHT_DECAY)
+            blocks = zip(matrix.split(_BLOCK_ROWS), ahead.split(_BLOCK_ROWS), strict=True)
+            for block, update in blocks:
+                size = group["lr"] * _ADAM_RMS * max(block.shape) ** 0.5
+                block.sub_(_orthogonalised(update), alpha=size)
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
