@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import product
+from math import ceil, inf
 from multiprocessing import get_context
 from pathlib import Path
 from time import perf_counter, process_time
@@ -91,7 +92,7 @@ def trained(
     try:
         file = train_network(examples[held_out:], validation, recipe, out, record, **how)
     except dlbr.DlbrError:
-        return {"validation_error_um": float("inf")}
+        return {"validation_error_um": inf, "minutes": inf}
     finally:
         torch.cuda.empty_cache()
     return load_weights(file).record["scores"] | {"minutes": (process_time() - start) / 60}
@@ -185,15 +186,34 @@ def file_name(run: str) -> str:
     return "".join(c if c.isalnum() else "-" for c in run)
 
 
+def trained_run(args: Namespace, name: str) -> dict[str, float]:
+    """Train one run. If one of the nine ends before its time is spent, it gets more steps."""
+    recipe, out = recipes(args)[name], args.cache / "runs" / file_name(name)
+    least = budget_of(args).seconds_each / 60 if name in (*NETWORKS, EQUAL_TIME) else 0
+    log, files = out / "scores.json", specimen_files(args, SPECIMENS)
+    done = json.loads(log.read_text()) if log.exists() else {"minutes": 0}
+    while not done["minutes"] or done["minutes"] < least:
+        steps = ceil(done["steps"] * least / done["minutes"]) if done["minutes"] else recipe.steps
+        leg = trained(args, files, recipe.model_copy(update={"steps": steps}), out)
+        done = leg | {"steps": steps, "minutes": done["minutes"] + leg["minutes"]}
+        log.write_text(json.dumps(done))
+    return done | {"rate": recipe.learning_rate}
+
+
+def unscored(args: Namespace) -> list[str]:
+    rows = args.cache / "rows"
+    return [name for name in recipes(args) if not (rows / f"{file_name(name)}.jsonl").exists()]
+
+
 def train(args: Namespace) -> None:
-    jobs, work = recipes(args), partial(trained, args, specimen_files(args, SPECIMENS))
-    folders = [args.cache / "runs" / file_name(name) for name in jobs]
-    scores = in_parallel(args, work, jobs.values(), folders)
+    names = unscored(args)
+    specimen_files(args, SPECIMENS)  # once, and not in each worker
+    runs = in_parallel(args, partial(trained_run, args), names)
     print_table(
-        ["Run", "Rate", "Steps", "Validation error, µm"],
+        ["Run", "Rate", "Steps", "Minutes", "Validation error, µm"],
         (
-            [name, f"{recipe.learning_rate:g}", recipe.steps, each["validation_error_um"]]
-            for (name, recipe), each in zip(jobs.items(), scores, strict=True)
+            [name, f"{run['rate']:g}", run["steps"], run["minutes"], run["validation_error_um"]]
+            for name, run in zip(names, runs, strict=True)
         ),
     )
 
@@ -273,9 +293,8 @@ def scores(args: Namespace) -> None:
     (folder := args.cache / "rows").mkdir(exist_ok=True)
     runs = {
         name: file
-        for name in recipes(args)
+        for name in unscored(args)
         if (file := args.cache / "runs" / file_name(name) / MODEL_FILE).exists()
-        and not (folder / f"{file_name(name)}.jsonl").exists()
     }
     cases = in_parallel(args, partial(scored_case, args, runs), TEST_SPECIMENS if runs else [])
     for rows in zip(*cases, strict=True):
