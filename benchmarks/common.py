@@ -12,6 +12,7 @@ import numpy as np
 from scipy.ndimage import affine_transform
 
 import napari_dlbr as dlbr
+from napari_dlbr.study.benchmark.rows import Row
 
 DLBR = ("-m", "napari_dlbr")
 TIERS = ("good", "medium", "poor")
@@ -47,6 +48,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         cells = [f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row]
         print("| " + " | ".join(cells) + " |", flush=True)
     print()
+
+
+def stored_rows(args: argparse.Namespace) -> list[Row]:
+    """The study's scores in the cache's folder `rows`."""
+    files = sorted(args.cache.glob("rows/*.jsonl"))
+    lines = (line for file in files for line in file.read_text("utf-8").splitlines())
+    return list(map(Row.model_validate_json, lines))
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:

@@ -19,7 +19,16 @@ from time import perf_counter, process_time
 
 import numpy as np
 import torch
-from common import EQUAL_TIME, TIERS, larvalign, print_table, registrar_for, run_parts, seconds
+from common import (
+    EQUAL_TIME,
+    TIERS,
+    larvalign,
+    print_table,
+    registrar_for,
+    run_parts,
+    seconds,
+    stored_rows,
+)
 
 import napari_dlbr as dlbr
 from napari_dlbr.backend.devices import pick_device
@@ -201,8 +210,8 @@ def trained_run(args: Namespace, name: str) -> dict[str, float]:
 
 
 def unscored(args: Namespace) -> list[str]:
-    rows = args.cache / "rows"
-    return [name for name in recipes(args) if not (rows / f"{file_name(name)}.jsonl").exists()]
+    scored = {row.method for row in stored_rows(args)}
+    return [name for name in recipes(args) if name not in scored]
 
 
 def train(args: Namespace) -> None:

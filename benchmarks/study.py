@@ -4,7 +4,7 @@ import csv
 from argparse import Namespace
 from collections.abc import Iterator
 
-from common import EQUAL_TIME, TIERS, print_table, run_parts
+from common import EQUAL_TIME, TIERS, print_table, run_parts, stored_rows
 
 import napari_dlbr as dlbr
 from napari_dlbr.core.methods import METHODS, NETWORK_NAMES
@@ -41,10 +41,8 @@ def run(args: Namespace) -> None:
 def all_rows(args: Namespace) -> list[Row]:
     files = sorted(args.cache.glob("study*/cases/*.json"))
     rows = [StoredRow.model_validate_json(file.read_bytes()).row for file in files]
-    for file in sorted(args.cache.glob("rows/*.jsonl")):
-        rows += map(Row.model_validate_json, file.read_text("utf-8").splitlines())
     once: dict[tuple[str, str], Row] = {}
-    for row in rows:  # What `run` has measured counts before a stored copy.
+    for row in (*rows, *stored_rows(args)):  # What `run` has measured counts before a stored copy.
         once.setdefault((row.method, row.case), row)
     return sorted(once.values(), key=lambda row: STRATA.index(row.stratum))
 
