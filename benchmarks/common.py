@@ -12,12 +12,9 @@ import numpy as np
 from scipy.ndimage import affine_transform
 
 import napari_dlbr as dlbr
-from napari_dlbr.study.benchmark.rows import Row
 
 DLBR = ("-m", "napari_dlbr")
 TIERS = ("good", "medium", "poor")
-EQUAL_TIME = "dlbr: equal time"
-"""The run of DLBR that had as long as each other network."""
 NATIVE_VOXEL, NATIVE_SHAPE = (2.0, 0.45664, 0.45664), (78, 1432, 977)
 NATIVE_GRID = dlbr.Grid((99, 1449, 993), NATIVE_VOXEL)
 
@@ -48,13 +45,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         cells = [f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row]
         print("| " + " | ".join(cells) + " |", flush=True)
     print()
-
-
-def stored_rows(args: argparse.Namespace) -> list[Row]:
-    """The study's scores in the cache's folder `rows`."""
-    files = sorted(args.cache.glob("rows/*.jsonl"))
-    lines = (line for file in files for line in file.read_text("utf-8").splitlines())
-    return list(map(Row.model_validate_json, lines))
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:

@@ -1,7 +1,7 @@
 """The study's networks: their speed, their rates, their training for an equal time, their scores.
 
-The parts run in order, keep their results in `--cache`, and resume. They are sized for some five
-hours of two cores, or for minutes of a GPU, which gets a finer grid.
+The parts run in order, keep their results in `--cache`, and resume. Training takes some six
+core-hours of a CPU. A GPU gets a finer grid and less time.
 """
 
 import json
@@ -19,20 +19,12 @@ from time import perf_counter, process_time
 
 import numpy as np
 import torch
-from common import (
-    EQUAL_TIME,
-    TIERS,
-    larvalign,
-    print_table,
-    registrar_for,
-    run_parts,
-    seconds,
-    stored_rows,
-)
+from common import TIERS, larvalign, print_table, registrar_for, run_parts, seconds
+from study import ABLATION, EQUAL_TIME, stored_rows
 
 import napari_dlbr as dlbr
 from napari_dlbr.backend.devices import pick_device
-from napari_dlbr.core.methods import GRIDS, NETWORK_NAMES, format_shape
+from napari_dlbr.core.methods import GRIDS, NETWORK_NAMES
 from napari_dlbr.core.progress import silent
 from napari_dlbr.fitting.common_grid import paper_fixed, paper_moving, paper_normalised
 from napari_dlbr.io.weights import load_weights
@@ -50,19 +42,21 @@ from examples import Sources, load_examples, make_files
 NETWORKS = [name for name in NETWORK_NAMES if name != "default"]
 RATES, SWEEP_STEPS, SWEEP_SPECIMENS = (1e-3, 3e-3, 1e-2), 60, 3
 SPECIMENS, FEW_SPECIMENS, HELD_OUT = 64, 16, 6
+ABLATED = dlbr.Recipe(grid=(32, 128, 64), crop=(32, 128, 64), steps=800, sketch_steps=800)
+"""By sketch steps, like the shipped weights. The crop gives a finer grid's step the same cost."""
+ABLATIONS = ["seed=1", "settings", "supervision=0", "grids"]
 
 
 @dataclass(frozen=True)
 class Budget:
     grid: tuple[int, int, int]
     seconds_each: int
-    ablation_steps: int
     workers: int
     """Each has one core. One process alone leaves a GPU idle between its launches."""
 
 
-ON_CPU = Budget((32, 64, 32), 1800, 700, 2)
-ON_GPU = Budget(GRIDS["coarse"], 30, 800, 8)
+ON_CPU = Budget((32, 64, 32), 1800, 2)
+ON_GPU = Budget(GRIDS["coarse"], 30, 8)
 
 TEST_SPECIMENS = [(TIERS[n % 3], 2000 + n, False) for n in range(27)]
 TEST_SPECIMENS += [(TIERS[n % 3], 2100 + n, True) for n in range(9)]
@@ -101,7 +95,7 @@ def trained(
     try:
         file = train_network(examples[held_out:], validation, recipe, out, record, **how)
     except dlbr.DlbrError:
-        return {"validation_error_um": inf, "minutes": inf}
+        return {"validation_error_um": inf, "minutes": (process_time() - start) / 60}
     finally:
         torch.cuda.empty_cache()
     return load_weights(file).record["scores"] | {"minutes": (process_time() - start) / 60}
@@ -168,7 +162,7 @@ def sweep(args: Namespace) -> None:
 
 
 def recipes(args: Namespace) -> dict[str, dlbr.Recipe]:
-    """The nine for an equal time; DLBR on finer grids at equal cost; and DLBR's ablations."""
+    """The nine for an equal time, and DLBR's ablations."""
     rates, budget = stored(args, "rates"), budget_of(args)
     found = {
         EQUAL_TIME if name == "dlbr" else name: dlbr.Recipe(
@@ -179,16 +173,7 @@ def recipes(args: Namespace) -> dict[str, dlbr.Recipe]:
         )
         for name in NETWORKS
     }
-    for grid in GRIDS.values():
-        if grid != budget.grid:
-            finer = {"grid": grid, "crop": budget.grid}
-            found[f"dlbr: {format_shape(grid)}"] = found[EQUAL_TIME].model_copy(update=finer)
-    short = {"grid": budget.grid, "steps": budget.ablation_steps}
-    for name, weight in (("supervised", 1.0), ("unsupervised", 0.0)):
-        featured = dlbr.Recipe(**short, supervision=weight)
-        for change, recipe in variations(featured, ["settings", "seed=1"]).items():
-            found[f"dlbr: {name}, {change}"] = recipe
-    return found
+    return found | {ABLATION + name: each for name, each in variations(ABLATED, ABLATIONS).items()}
 
 
 def file_name(run: str) -> str:
@@ -196,12 +181,15 @@ def file_name(run: str) -> str:
 
 
 def trained_run(args: Namespace, name: str) -> dict[str, float]:
-    """Train one run. If one of the nine ends before its time is spent, it gets more steps."""
+    """Train one run. If one of the nine ends before its time is spent, it gets more steps.
+
+    A leg that is interrupted is not counted, so start such a run of the nine anew.
+    """
     recipe, out = recipes(args)[name], args.cache / "runs" / file_name(name)
     least = budget_of(args).seconds_each / 60 if name in (*NETWORKS, EQUAL_TIME) else 0
     log, files = out / "scores.json", specimen_files(args, SPECIMENS)
     done = json.loads(log.read_text()) if log.exists() else {"minutes": 0}
-    while not done["minutes"] or done["minutes"] < least:
+    while not done["minutes"] or (done["minutes"] < least and done["validation_error_um"] < inf):
         steps = ceil(done["steps"] * least / done["minutes"]) if done["minutes"] else recipe.steps
         leg = trained(args, files, recipe.model_copy(update={"steps": steps}), out)
         done = leg | {"steps": steps, "minutes": done["minutes"] + leg["minutes"]}
@@ -281,7 +269,7 @@ def scored_case(args: Namespace, runs: dict[str, Path], case: tuple[str, int, bo
         fixed = target.cached(paper_fixed, shape)
         return paper_moving(stack, start.affine, fixed.grid, device=target.device), fixed
 
-    maps = {"identity: of the networks": start}
+    maps = {}
     for name, file in runs.items():
         weights = weights_in(file)
         images, how = pair(weights.recipe.shape), (weights, target.device, silent)

@@ -4,10 +4,11 @@ import csv
 from argparse import Namespace
 from collections.abc import Iterator
 
-from common import EQUAL_TIME, TIERS, print_table, run_parts, stored_rows
+from common import TIERS, print_table, run_parts
 
 import napari_dlbr as dlbr
 from napari_dlbr.core.methods import METHODS, NETWORK_NAMES
+from napari_dlbr.study.benchmark.ablation import FEATURED
 from napari_dlbr.study.benchmark.rows import Row, StoredRow
 from napari_dlbr.study.benchmark.statistics import Scores, mean_with_interval
 
@@ -15,6 +16,9 @@ STRATA = (*TIERS, "lifelike")
 ON_ALL = ("identity", "default", "dlbr", "fireants", "niftyreg-f3d")
 """The other classical methods would take hours, and get the first specimens of each stratum."""
 FIRST_OF_EACH = 2
+EQUAL_TIME = "dlbr: equal time"
+"""The run of DLBR that had as long as each other network."""
+ABLATION = "ablation: "
 
 
 def run(args: Namespace) -> None:
@@ -36,6 +40,13 @@ def run(args: Namespace) -> None:
             csv.writer(table).writerows([("file", "stratum"), *rows])
         study = dlbr.Study(template=template, preset="coarse", methods=methods, device=args.device)
         dlbr.benchmark(folder / f"{name}.csv", args.cache / f"study-{name}", study)
+
+
+def stored_rows(args: Namespace) -> list[Row]:
+    """The scores in the cache's folder `rows`."""
+    files = sorted(args.cache.glob("rows/*.jsonl"))
+    lines = (line for file in files for line in file.read_text("utf-8").splitlines())
+    return list(map(Row.model_validate_json, lines))
 
 
 def all_rows(args: Namespace) -> list[Row]:
@@ -105,17 +116,21 @@ def tests(args: Namespace) -> None:
 
 
 def ablations(args: Namespace) -> None:
-    """Each run's change from the featured one."""
+    """Each run's error, and its change from the featured one."""
     scores = Scores(all_rows(args))
-
-    def rows() -> Iterator[list[str]]:
-        for method in scores.methods:
-            kind, comma, _ = method.partition(",")
-            featured = f"{kind}, featured" if comma else EQUAL_TIME
-            if method.startswith("dlbr: ") and method != featured:
-                yield [method, *_change(scores, method, featured)]
-
-    print_table(["Run", "Error, µm", "Local NMI"], rows())
+    print_table(
+        ["Run", "Error, µm", "Its change", "Change of local NMI", "Most folded"],
+        (
+            [
+                method.removeprefix(ABLATION),
+                scores.values(method, "error_um").mean(),
+                *_change(scores, method, ABLATION + FEATURED),
+                f"{scores.values(method, 'folded_share').max():.2%}",
+            ]
+            for method in scores.methods
+            if method.startswith(ABLATION)
+        ),
+    )
 
 
 if __name__ == "__main__":
