@@ -11,7 +11,7 @@ from argparse import Namespace
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import product
+from itertools import chain, product
 from math import ceil, inf
 from multiprocessing import get_context
 from pathlib import Path
@@ -61,6 +61,8 @@ ON_GPU = Budget(GRIDS["coarse"], 30, 8)
 TEST_SPECIMENS = [(TIERS[n % 3], 2000 + n, False) for n in range(27)]
 TEST_SPECIMENS += [(TIERS[n % 3], 2100 + n, True) for n in range(9)]
 """Tier, seed and whether it is lifelike, as `dlbr synth` makes them for the other methods."""
+ABLATION_SPECIMENS = TEST_SPECIMENS[:9] + TEST_SPECIMENS[27:30]
+"""Three of each kind. A pass on the finest grid takes half a minute."""
 
 
 def budget_of(args: Namespace) -> Budget:
@@ -271,6 +273,8 @@ def scored_case(args: Namespace, runs: dict[str, Path], case: tuple[str, int, bo
 
     maps = {}
     for name, file in runs.items():
+        if name.startswith(ABLATION) and case not in ABLATION_SPECIMENS:
+            continue
         weights = weights_in(file)
         images, how = pair(weights.recipe.shape), (weights, target.device, silent)
         maps[name] = start.corrected_by(fit_pair(weights.recipe.network, *images, *how))
@@ -294,9 +298,9 @@ def scores(args: Namespace) -> None:
         if (file := args.cache / "runs" / file_name(name) / MODEL_FILE).exists()
     }
     cases = in_parallel(args, partial(scored_case, args, runs), TEST_SPECIMENS if runs else [])
-    for rows in zip(*cases, strict=True):
-        lines = "".join(row.model_dump_json() + "\n" for row in rows)
-        (folder / f"{file_name(rows[0].method)}.jsonl").write_text(lines, "utf-8")
+    for name in runs:
+        lines = (row.model_dump_json() + "\n" for row in chain(*cases) if row.method == name)
+        (folder / f"{file_name(name)}.jsonl").write_text("".join(lines), "utf-8")
 
 
 if __name__ == "__main__":
