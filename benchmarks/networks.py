@@ -30,7 +30,7 @@ from napari_dlbr.fitting.common_grid import paper_fixed, paper_moving, paper_nor
 from napari_dlbr.io.weights import load_weights
 from napari_dlbr.stages.deform.learned import predict_field
 from napari_dlbr.stages.deform.pairwise import fit_pair
-from napari_dlbr.study.benchmark.ablation import variations
+from napari_dlbr.study.benchmark.ablation import FEATURED, variations
 from napari_dlbr.study.benchmark.rows import Row
 from napari_dlbr.study.benchmark.scoring import GroundTruth, grid_scorer, score
 from napari_dlbr.study.training.examples import fixed_image
@@ -44,7 +44,7 @@ RATES, SWEEP_STEPS, SWEEP_SPECIMENS = (1e-3, 3e-3, 1e-2), 60, 3
 SPECIMENS, FEW_SPECIMENS, HELD_OUT = 64, 16, 6
 ABLATED = dlbr.Recipe(grid=(32, 128, 64), crop=(32, 128, 64), steps=800, sketch_steps=800)
 """By sketch steps, like the shipped weights. The crop gives a finer grid's step the same cost."""
-ABLATIONS = ["seed=1", "settings", "supervision=0", "grids"]
+UNSUPERVISED_CHANGES = ["similarity=lncc", "diffusion=0.1"]
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,12 @@ def recipes(args: Namespace) -> dict[str, dlbr.Recipe]:
         )
         for name in NETWORKS
     }
-    return found | {ABLATION + name: each for name, each in variations(ABLATED, ABLATIONS).items()}
+    changed = variations(ABLATED, ["seed=1", "settings", "grids", "supervision=0"])
+    # The paper has no true maps. Without them, the similarity and the diffusion decide.
+    for name, each in variations(changed["supervision=0.0"], UNSUPERVISED_CHANGES).items():
+        if name != FEATURED:
+            changed[f"supervision=0.0, {name}"] = each
+    return found | {ABLATION + name: each for name, each in changed.items()}
 
 
 def file_name(run: str) -> str:

@@ -58,9 +58,13 @@ def all_rows(args: Namespace) -> list[Row]:
     return sorted(once.values(), key=lambda row: STRATA.index(row.stratum))
 
 
+def method_scores(args: Namespace) -> Scores:
+    return Scores([row for row in all_rows(args) if not row.method.startswith(ABLATION)])
+
+
 def errors(args: Namespace) -> None:
     """Each method on all its specimens, and on those that every method has."""
-    scores = Scores(all_rows(args))
+    scores = method_scores(args)
     shared = set.intersection(*(set(scores.by_case(m, "error_um")) for m in scores.methods))
     few = Scores([row for row in scores.rows if row.case in shared])
 
@@ -95,7 +99,7 @@ def _change(scores: Scores, method: str, other: str) -> list[str]:
 
 def tests(args: Namespace) -> None:
     """The paper's tests among networks of equal training, and the shipped beside the peers."""
-    scores = Scores(all_rows(args))
+    scores = method_scores(args)
     equal = {*NETWORK_NAMES, EQUAL_TIME, "niftyreg-f3d"} - {"dlbr", "default"}
     found = Scores([row for row in scores.rows if row.method in equal]).comparisons()
     print_table(
