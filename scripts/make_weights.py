@@ -3,8 +3,9 @@
     python scripts/make_weights.py default --template LARVALIGN_256 --out OUT
     torchrun --nproc-per-node 2 scripts/make_weights.py dlbr --template LARVALIGN_256 --out OUT
 
-`dlbr-gpu` trains the shipped DLBR further, whole and on larger crops, for some ten minutes on a
-GPU. Run again, a command resumes. At the end it copies the weights into the package.
+`dlbr-further` goes on from the shipped DLBR in the same way. `dlbr-gpu` does so whole and on larger
+crops, for some ten minutes on a GPU.
+Run again, a command resumes. At the end it copies the weights into the package.
 """
 
 import argparse
@@ -23,6 +24,8 @@ from napari_dlbr.study.training.loop import train_network
 from napari_dlbr.study.training.process_group import ProcessGroup, join_process_group
 
 SUPERVISED = {"similarity": "none", "self_taught": False}
+DLBR = {"grid": PAPER_GRID, "diffusion": 0.1, "validate_every": 1000, **SUPERVISED}
+SKETCHED = {"crop": (32, 128, 128), "sketch_steps": 30_000, **DLBR}
 RECIPES = {
     "default": Recipe(
         network="default",
@@ -32,30 +35,18 @@ RECIPES = {
         validate_every=500,
         **SUPERVISED,
     ),
-    "dlbr": Recipe(
-        steps=30_000,
-        sketch_steps=30_000,
-        learning_rate=6e-4,
-        diffusion=0.1,
-        grid=PAPER_GRID,
-        crop=(32, 128, 128),
-        validate_every=1000,
-        **SUPERVISED,
+    "dlbr": Recipe(steps=30_000, learning_rate=6e-4, **SKETCHED),
+    "dlbr-further": Recipe(
+        start_from="shipped", steps=16_000, learning_rate=4e-4, seed=2, **SKETCHED
     ),
     "dlbr-gpu": Recipe(
-        start_from="shipped",
-        steps=11_000,
-        learning_rate=4e-4,
-        diffusion=0.1,
-        grid=PAPER_GRID,
-        crop=(64, 256, 192),
-        validate_every=1000,
-        **SUPERVISED,
+        start_from="shipped", steps=11_000, learning_rate=4e-4, crop=(64, 256, 192), **DLBR
     ),
 }
 SOURCES = {
     "default": Sources(True, 165, 240, 3, lifelike=False),
     "dlbr": Sources(False, 66, 3, 2),
+    "dlbr-further": Sources(False, 66, 3, 2),
     "dlbr-gpu": Sources(False, 72, 4, 2),
 }
 
